@@ -2,7 +2,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    reloader.rs/schema-revision: "1"
+    reloader.rs/schema-revision: "2"
   name: reloadstates.reloader.rs
 spec:
   group: reloader.rs
@@ -177,6 +177,9 @@ spec:
                       - NoPodTemplate
                       - SourcesUnreadable
                       - OwnedByOtherInstall
+                      - WorkloadUnreadable
+                      - MarkerChanged
+                      - UnknownStandIn
                       type: string
                     status:
                       description: "`True` or `False`."
@@ -333,6 +336,9 @@ spec:
                     - NoPodTemplate
                     - SourcesUnreadable
                     - OwnedByOtherInstall
+                    - WorkloadUnreadable
+                    - MarkerChanged
+                    - UnknownStandIn
                     type: string
                 required:
                 - message
@@ -448,6 +454,9 @@ spec:
                     - NoPodTemplate
                     - SourcesUnreadable
                     - OwnedByOtherInstall
+                    - WorkloadUnreadable
+                    - MarkerChanged
+                    - UnknownStandIn
                     type: string
                   since:
                     description: When the first change was seen.
@@ -505,6 +514,9 @@ spec:
                 - NoPodTemplate
                 - SourcesUnreadable
                 - OwnedByOtherInstall
+                - WorkloadUnreadable
+                - MarkerChanged
+                - UnknownStandIn
                 type: string
               reload:
                 description: The reload that is under way, or that failed or was reverted.
@@ -577,7 +589,7 @@ spec:
                     description: A random id, which is also the marker's hash.
                     type: string
                   marker:
-                    description: What is written into the workload.
+                    description: What is written into the workload. Absent if admission changed it.
                     nullable: true
                     properties:
                       container:
@@ -659,6 +671,9 @@ spec:
                     - NoPodTemplate
                     - SourcesUnreadable
                     - OwnedByOtherInstall
+                    - WorkloadUnreadable
+                    - MarkerChanged
+                    - UnknownStandIn
                     type: string
                   stage:
                     description: How far it is.
@@ -712,7 +727,9 @@ spec:
                       type: object
                     type: array
                   templateDigest:
-                    description: For an absorbed change, the digest of the pod template whose rollout carries it.
+                    description: |-
+                      For an absorbed change, the digest of the pod template whose rollout carries it. For a marker, that of the
+                      template before the patch.
                     nullable: true
                     type: string
                   wasHealthy:
@@ -733,6 +750,10 @@ spec:
               reloads:
                 description: How many reloads the operator has made.
                 format: int64
+                type: integer
+              schemaRevision:
+                default: 2
+                description: The schema revision of the CRD. The API server fills it in.
                 type: integer
               sources:
                 description: Each watched source.
@@ -831,8 +852,8 @@ spec:
                 type: string
               unwatched:
                 description: >-
-                  Sources that a pattern matches but that are ignored or not selected, as
-                  `Kind/name`.
+                  Sources that the pod uses or that an annotation names, and that are not
+                  watched, as `Kind/name`.
                 items:
                   type: string
                 type: array

@@ -16,7 +16,9 @@ mod source;
 mod spec;
 mod status;
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, JSON, JSONSchemaProps,
+};
 use kube::CustomResourceExt;
 
 pub use reason::Reason;
@@ -29,13 +31,30 @@ pub use status::{Condition, Damping, Handled, Obstacle, Pause, Phase, ReloadStat
 pub const SCHEMA_REVISION_ANNOTATION: &str = "reloader.rs/schema-revision";
 
 /// Raised with every released change of the schema. An operator never replaces a CRD with a higher revision.
-pub const SCHEMA_REVISION: u32 = 1;
+pub const SCHEMA_REVISION: u32 = 2;
+
+/// The field of the status that the API server fills with the CRD's [`SCHEMA_REVISION`]. Revision 1 has none.
+///
+/// It is a default and is never written, so any state tells an operator that may not read the CRD what it can store.
+pub const SCHEMA_REVISION_FIELD: &str = "schemaRevision";
 
 /// The CustomResourceDefinition, with its schema revision.
 pub fn crd() -> CustomResourceDefinition {
     let mut crd = ReloadState::crd();
     let annotations = crd.metadata.annotations.get_or_insert_default();
     annotations.insert(SCHEMA_REVISION_ANNOTATION.to_owned(), SCHEMA_REVISION.to_string());
+    let revision = JSONSchemaProps {
+        description: Some("The schema revision of the CRD. The API server fills it in.".to_owned()),
+        type_: Some("integer".to_owned()),
+        default: Some(JSON(SCHEMA_REVISION.into())),
+        ..JSONSchemaProps::default()
+    };
+    for version in &mut crd.spec.versions {
+        let root = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut());
+        if let Some(status) = root.and_then(|root| root.properties.as_mut()?.get_mut("status")) {
+            status.properties.get_or_insert_default().insert(SCHEMA_REVISION_FIELD.to_owned(), revision.clone());
+        }
+    }
     crd
 }
 

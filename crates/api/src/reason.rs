@@ -80,4 +80,10 @@ pub enum Reason {
     SourcesUnreadable,
     /// Another install of the operator owns the state.
     OwnedByOtherInstall,
+    /// The workload is too large for the operator, or cannot be decoded.
+    WorkloadUnreadable,
+    /// Admission changed or removed the marker, and the pod template changed all the same.
+    MarkerChanged,
+    /// A Job looks like a stand-in, and nothing shows that this install made it.
+    UnknownStandIn,
 }

@@ -55,7 +55,7 @@ pub struct Reload {
     /// A rollout of the suspects has failed already. That counts towards a halt until this one completes.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub follows_failure: bool,
-    /// What is written into the workload.
+    /// What is written into the workload. Absent if admission changed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub marker: Option<Marker>,
     /// The workload's generation once it carried the reload. An older status says nothing about it.
@@ -64,7 +64,8 @@ pub struct Reload {
     /// When the rollout counts as failed. Absent while it waits for a pause or for a person.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Timestamp>,
-    /// For an absorbed change, the digest of the pod template whose rollout carries it.
+    /// For an absorbed change, the digest of the pod template whose rollout carries it. For a marker, that of the
+    /// template before the patch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub template_digest: Option<String>,
     /// For an eviction, the API server's time up to which a pod's creation makes it stale.

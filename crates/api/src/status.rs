@@ -41,7 +41,7 @@ pub struct ReloadStateStatus {
     /// A digest of the name patterns in force. A match that appears while it stays the same was newly created.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub patterns_digest: Option<String>,
-    /// Sources that a pattern matches but that are ignored or not selected, as `Kind/name`.
+    /// Sources that the pod uses or that an annotation names, and that are not watched, as `Kind/name`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unwatched: Vec<String>,
     /// Changes that wait for their reload.

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use jiff::Timestamp;
 use reloader_api::{Install, Obstacle, ReloadStateSpec, ReloadStateStatus, SourceKind, WorkloadRef};
 
 use crate::{
@@ -50,6 +51,8 @@ pub struct Subject {
     pub policy: Option<Arc<Policy>>,
     /// A Job's stand-in.
     pub stand_in: Option<Arc<Workload>>,
+    /// What is known about it.
+    pub stand_in_facts: StandInFacts,
     /// Where its namespace stands.
     pub standing: Standing,
     /// What its watch has shown.
@@ -68,6 +71,17 @@ impl Subject {
     fn watcher(&self) -> Option<(&str, &Selection)> {
         Some((&self.workload.as_ref()?.meta.uid, &self.policy.as_ref()?.selection))
     }
+}
+
+/// What is known about a Job that looks like a stand-in.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct StandInFacts {
+    /// It bears this install's signature.
+    pub signed: bool,
+    /// This replica created it, or saw it own the state.
+    pub known_as_ours: bool,
+    /// This replica has seen the Job that took the original's place.
+    pub job_replaced: bool,
 }
 
 /// Where a namespace stands.
@@ -93,8 +107,10 @@ pub struct Evidence {
     pub template_change: Option<TemplateChange>,
     /// Its last version whose rollout was complete.
     pub last_complete: Option<Arc<Workload>>,
-    /// It was created after the watermark and has never had a state: no operator has seen it run.
-    pub unseen: bool,
+    /// It has never had a state, and from this time on no operator may have seen its sources change.
+    pub unseen_since: Option<Timestamp>,
+    /// From this time on, a source may have become watched while no operator ran.
+    pub unwatched_since: Option<Timestamp>,
 }
 
 /// Two consecutive versions of a workload with different templates.
@@ -147,6 +163,8 @@ pub struct Learned {
     pub fresh_state: bool,
     /// Whether the API server had newer sources than the case.
     pub sources_behind: Option<bool>,
+    /// The API server's latest resourceVersion for a kind of source, read after the state.
+    pub latest_versions: BTreeMap<SourceKind, Version>,
     /// The workload's pods.
     pub pods: Option<Pods>,
     /// The gate's answer.
@@ -192,7 +210,9 @@ impl Case {
     /// The workload and its policy, if it is in scope and opted in.
     pub fn managed(&self) -> Option<(&Workload, &Policy)> {
         let (workload, policy) = (self.subject.workload.as_deref()?, self.subject.policy.as_deref()?);
-        (self.in_scope() && policy.selection.is_opted_in()).then_some((workload, policy))
+        // The opt-in of a workload that is set aside may be in the part that could not be read.
+        let opted_in = policy.selection.is_opted_in() || (workload.unreadable.is_some() && self.state.is_some());
+        (self.in_scope() && opted_in).then_some((workload, policy))
     }
 
     /// The kind and name of the workload that the key stands for, even if it does not exist.
@@ -215,6 +235,9 @@ impl Case {
             self.learned.fresh_workload = false;
         }
         let probe = self.spec().and_then(|spec| spec.probe.clone());
+        if self.status().map(|it| &it.sources) != state.as_ref().and_then(|it| Some(&it.status.as_ref()?.sources)) {
+            self.learned.latest_versions.clear();
+        }
         self.state = state;
         if self.spec().and_then(|spec| spec.probe.as_ref()) != probe.as_ref() {
             // What was read before a probe was set does not answer it.

@@ -13,6 +13,7 @@ mod follow;
 mod ownership;
 pub mod pause;
 mod pending;
+mod permit;
 mod replace_job;
 mod rotation;
 mod summary;
@@ -21,6 +22,7 @@ mod wait;
 use std::ops::ControlFlow;
 
 use jiff::Timestamp;
+use reloader_api::Reason;
 
 pub use self::compare::is_current;
 use self::draft::Draft;
@@ -39,7 +41,7 @@ fn take<T>(step: Step) -> Flow<T> {
 
 /// Rests with notices that no state records.
 fn rest_with<T>(notices: Vec<Notice>) -> Flow<T> {
-    ControlFlow::Break(Decision { step: Step::Rest(None), notices })
+    ControlFlow::Break(Decision::new(Step::Rest(None), notices))
 }
 
 fn with_fresh_workload(case: &Case) -> Flow {
@@ -53,6 +55,9 @@ fn with_fresh_state(case: &Case) -> Flow {
 /// The next step for a case. `id` is 40 random hex digits, for a reload that this decision may begin.
 pub fn decide(case: &Case, now: Timestamp, id: &str) -> Decision {
     let (ControlFlow::Break(mut decision) | ControlFlow::Continue(mut decision)) = flow(case, now, id);
+    if !permit::permits(case, &decision.step) {
+        decision = Step::Rest(None).into();
+    }
     if let Step::Rest(wake) = &mut decision.step {
         *wake = wake.iter().copied().chain(pause::deadline(case, now)).filter(|time| *time > now).min();
     }
@@ -69,7 +74,12 @@ fn flow(case: &Case, now: Timestamp, id: &str) -> Flow<Decision> {
     let (workload, policy, state) = ownership::settle(case, now)?;
 
     let mut draft = Draft::new(case, workload, policy, state, now, id);
-    draft.follow()?;
-    draft.take_changes()?;
+    if workload.unreadable.is_some() {
+        // Without its template, a marker would seem to be gone and every source to be dropped.
+        draft.stalled = policy.missing_template.clone().map(|why| (Reason::WorkloadUnreadable, why));
+    } else {
+        draft.follow()?;
+        draft.take_changes()?;
+    }
     draft.conclude()
 }

@@ -7,10 +7,12 @@
 //!
 //! Stored states hold these digests, so changing the encoding would restart every workload.
 
-use std::fmt;
+use std::{collections::HashSet, fmt};
 
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest as _, Sha256, digest::Update};
+
+use crate::limits::{MAX_KEY_NAME_BYTES, MAX_KEYS};
 
 /// A SHA-256 output.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,7 +74,10 @@ impl DigestKey {
 
     /// A key from random bytes, or `None` if they are too few.
     pub fn new(bytes: &[u8]) -> Option<Self> {
-        let mac = Hmac::new_from_slice(bytes).ok().filter(|_| bytes.len() >= Self::LENGTH)?;
+        if bytes.len() < Self::LENGTH {
+            return None;
+        }
+        let mac = Hmac::new_from_slice(bytes).ok()?;
         let mut key = Self { mac, id: KeyId([0; 8]) };
         key.id = KeyId(*key.sign([b"id".as_slice()]).0.first_chunk()?);
         Some(key)
@@ -83,7 +88,8 @@ impl DigestKey {
         self.id
     }
 
-    fn sign<'a>(&self, parts: impl IntoIterator<Item = &'a [u8]>) -> Digest {
+    /// The HMAC of a sequence of parts.
+    pub fn sign<'a>(&self, parts: impl IntoIterator<Item = &'a [u8]>) -> Digest {
         let mut mac = self.mac.clone();
         feed(&mut mac, parts);
         Digest(mac.finalize().into_bytes().into())
@@ -99,10 +105,25 @@ impl fmt::Debug for DigestKey {
 /// The digests of one source's data. It holds no value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Data {
-    /// Never stored, so that nobody can compute the whole from the parts, or recognise an empty Secret.
-    seed: Digest,
-    keys: Box<[(Box<str>, Digest)]>,
+    digests: Digests,
     key_id: Option<KeyId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Digests {
+    EachKey {
+        /// Never stored, so that nobody can compute the whole from the parts, or recognise an empty Secret.
+        seed: Digest,
+        /// The keys in order, each followed by a space, which no key may hold.
+        keys: Box<str>,
+        digests: Box<[Digest]>,
+    },
+    /// For a source with too many keys to keep a digest of each.
+    Whole(Digest),
+}
+
+fn combine<'a>(seed: &'a Digest, digests: impl Iterator<Item = &'a Digest>) -> Digest {
+    Digest::of([seed].into_iter().chain(digests).map(|digest| &digest.0))
 }
 
 impl Data {
@@ -129,12 +150,20 @@ impl Data {
         entries: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>,
         digest: impl Fn(&[u8], &[u8]) -> Digest,
     ) -> Self {
-        let entries = entries.into_iter();
-        let mut keys: Box<[(Box<str>, Digest)]> = entries
-            .map(|(key, value)| (key.as_ref().into(), digest(key.as_ref().as_bytes(), value.as_ref())))
-            .collect();
-        keys.sort_unstable();
-        Self { seed, keys, key_id }
+        let mut all = Vec::new();
+        for (key, value) in entries {
+            all.push((digest(key.as_ref().as_bytes(), value.as_ref()), key));
+        }
+        all.sort_unstable_by(|one, other| (one.1.as_ref(), one.0).cmp(&(other.1.as_ref(), other.0)));
+        let keys = || all.iter().map(|(_, key)| key.as_ref());
+        let digests = all.iter().map(|(digest, _)| digest);
+        let digests = if all.len() > MAX_KEYS || keys().map(str::len).sum::<usize>() > MAX_KEY_NAME_BYTES {
+            Digests::Whole(combine(&seed, digests))
+        } else {
+            let keys = keys().flat_map(|key| [key, " "]).collect::<String>().into();
+            Digests::EachKey { seed, keys, digests: digests.copied().collect() }
+        };
+        Self { digests, key_id }
     }
 
     /// The id of the key that made the digests.
@@ -142,14 +171,26 @@ impl Data {
         self.key_id
     }
 
-    /// The keys, in order, with their digests: all of them, or those that are in `subset`.
-    pub fn keys<'a>(&'a self, subset: Option<&'a [String]>) -> impl Iterator<Item = (&'a str, &'a Digest)> {
-        let keys = self.keys.iter().map(|(key, digest)| (&**key, digest));
-        keys.filter(move |(key, _)| subset.is_none_or(|subset| subset.iter().any(|wanted| wanted == key)))
+    /// Whether it has a digest of each key. Without them, a change of any key is a change of every subset.
+    pub fn knows_keys(&self) -> bool {
+        matches!(self.digests, Digests::EachKey { .. })
     }
 
-    /// The digest over [`Self::keys`].
+    /// The known keys, in order, with their digests: all of them, or those that are in `subset`.
+    pub fn keys<'a>(&'a self, subset: Option<&[String]>) -> impl Iterator<Item = (&'a str, &'a Digest)> {
+        let (keys, digests): (&str, &[Digest]) = match &self.digests {
+            Digests::EachKey { keys, digests, .. } => (keys, digests),
+            Digests::Whole(_) => ("", &[]),
+        };
+        let subset: Option<HashSet<&str>> = subset.map(|subset| subset.iter().map(String::as_str).collect());
+        keys.split(' ').zip(digests).filter(move |(key, _)| subset.as_ref().is_none_or(|subset| subset.contains(key)))
+    }
+
+    /// The digest over the keys in `subset`, or over all.
     pub fn digest(&self, subset: Option<&[String]>) -> Digest {
-        Digest::of([&self.seed.0].into_iter().chain(self.keys(subset).map(|(_, digest)| &digest.0)))
+        match &self.digests {
+            Digests::EachKey { seed, .. } => combine(seed, self.keys(subset).map(|(_, digest)| digest)),
+            Digests::Whole(digest) => *digest,
+        }
     }
 }

@@ -6,6 +6,7 @@
 mod feeds;
 mod gate;
 mod objects;
+mod policies;
 mod sources;
 mod watermark;
 mod workloads;
@@ -15,16 +16,19 @@ use std::{
     sync::Arc,
 };
 
+use jiff::Timestamp;
 use reloader_api::{Install, SourceKind};
 
-use self::{feeds::Feeds, gate::Gate, sources::Shelf};
+use self::{feeds::Feeds, gate::Gate, policies::Outdated, sources::Shelf};
 pub use self::{
     feeds::{Feed, FeedStatus, Resource},
     objects::{NamespaceInfo, Object},
+    policies::{PolicyReply, PolicyRequest},
     watermark::Watermark,
 };
 use crate::{
-    case::{Case, Evidence, Learned, Sources, Standing, Subject},
+    case::{Case, Evidence, Learned, Sources, StandInFacts, Standing, Subject},
+    digest::DigestKey,
     kind::Family,
     object::Version,
     policy::Policy,
@@ -43,7 +47,15 @@ pub struct Index {
     spaces: HashMap<String, Space>,
     gate: Gate,
     watermark: Option<Watermark>,
+    /// The watermark as the last leader left it.
+    inherited: Option<Watermark>,
+    /// The namespaces in which a state could not be written, and since when.
+    refused: BTreeMap<String, Timestamp>,
+    digest_key: Option<Arc<DigestKey>>,
     dirty: BTreeSet<Key>,
+    /// The keys whose policy nobody has begun to read.
+    outdated: BTreeSet<Key>,
+    policy_serial: u64,
 }
 
 /// What is known of one namespace.
@@ -63,7 +75,13 @@ struct Entry {
     /// The newest version from the watch. Only its consecutive versions show when the template changed.
     watched: Option<Arc<Workload>>,
     policy: Option<Arc<Policy>>,
+    /// The policy was read for a namespace in scope.
+    policy_in_scope: bool,
+    outdated: Option<Outdated>,
+    /// A watch showed the workload's selection or the flags of one of its sources change, so `priors` tell all.
+    saw_selection_change: bool,
     stand_in: Option<Arc<Workload>>,
+    stand_in_facts: StandInFacts,
     state: Option<Arc<State>>,
     evidence: Evidence,
     priors: BTreeMap<SourceKey, Option<Arc<Source>>>,
@@ -82,8 +100,37 @@ impl Space {
 impl Index {
     /// An empty index.
     pub fn new(rules: Arc<Rules>, install: Arc<Install>) -> Self {
-        let (feeds, spaces, gate, dirty) = Default::default();
-        Self { rules, install, feeds, spaces, gate, watermark: None, dirty }
+        Self {
+            rules,
+            install,
+            feeds: Feeds::default(),
+            spaces: HashMap::new(),
+            gate: Gate::default(),
+            watermark: None,
+            inherited: None,
+            refused: BTreeMap::new(),
+            digest_key: None,
+            dirty: BTreeSet::new(),
+            outdated: BTreeSet::new(),
+            policy_serial: 0,
+        }
+    }
+
+    /// Forgets every object, and waits for each feed to list again.
+    pub fn clear(&mut self) {
+        self.spaces.clear();
+        self.gate = Gate::default();
+        self.feeds.restart();
+    }
+
+    /// Takes in the key that stand-ins are signed with.
+    pub fn set_digest_key(&mut self, key: Arc<DigestKey>) {
+        self.digest_key = Some(key);
+    }
+
+    /// That key.
+    pub fn digest_key(&self) -> Option<Arc<DigestKey>> {
+        self.digest_key.clone()
     }
 
     /// The snapshot to decide on for one key.
@@ -94,8 +141,13 @@ impl Index {
             workload: entry.workload.clone(),
             policy: entry.policy.clone(),
             stand_in: entry.stand_in.clone(),
+            stand_in_facts: StandInFacts { signed: self.is_signed(entry), ..entry.stand_in_facts },
             standing,
-            evidence: Evidence { unseen: self.is_unseen(entry), ..entry.evidence.clone() },
+            evidence: Evidence {
+                unseen_since: self.unseen_since(entry),
+                unwatched_since: self.unwatched_since(entry),
+                ..entry.evidence.clone()
+            },
         });
         let mut case = Case {
             key: key.clone(),
@@ -115,10 +167,23 @@ impl Index {
             )
         };
         let unreadable = case.target().is_some_and(|(kind, _)| !readable(kind));
-        if unreadable || entry.is_some_and(|entry| self.lacks_input(&key.namespace, entry)) {
+        if unreadable || entry.is_some_and(|entry| entry.outdated.is_some() || self.lacks_input(&key.namespace, entry))
+        {
             case.subject.standing = Standing::Unknown;
         }
         case
+    }
+
+    fn is_signed(&self, entry: &Entry) -> bool {
+        let stand_in = entry.stand_in.as_ref().and_then(|job| job.stand_in.as_ref());
+        stand_in.zip(self.digest_key.as_ref()).is_some_and(|(stand_in, key)| stand_in.is_signed_by(key))
+    }
+
+    /// The managed workloads whose state is missing or has no status.
+    pub fn without_state(&self) -> impl Iterator<Item = &Workload> {
+        let managed = self.entries().filter(|entry| entry.policy.as_ref().is_some_and(|it| it.selection.is_opted_in()));
+        let stateless = managed.filter(|entry| entry.state.as_ref().is_none_or(|state| state.status.is_none()));
+        stateless.filter_map(|entry| entry.workload.as_deref()).filter(|workload| !workload.deleting)
     }
 
     /// The keys that need a decision, the one with the oldest pending change first.
@@ -199,6 +264,7 @@ impl Index {
         let feed = self.feeds.status(&Resource::Namespaces, namespace);
         match self.spaces.get(namespace).and_then(|space| space.info.as_ref()) {
             _ if !scope.lists(namespace) => Standing::Outside,
+            Some(info) if info.unreadable => Standing::Unknown,
             Some(info) if !info.selected => Standing::Outside,
             Some(info) if info.held => Standing::Held,
             Some(_) => Standing::Inside,

@@ -3,11 +3,19 @@
 //! A Job cannot be changed, so it is deleted and created again. In between, its manifest lives in a suspended
 //! stand-in: the `ReloadState` must not carry it, or the right to write states would be the right to create Jobs.
 
-use serde_json::{Map, Value, json};
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{
+    json,
+    value::{RawValue, to_raw_value},
+};
 
 use crate::{
-    digest::Digest,
-    object::{RawMeta, stem},
+    digest::{Digest, DigestKey},
+    json::Raw,
+    object::{DecodeError, RawMeta},
+    text::truncate_name,
 };
 
 /// On a stand-in: the name and UID of the Job, as `name/uid`.
@@ -16,6 +24,9 @@ const STANDS_IN_FOR: &str = "reloader.rs/stands-in-for";
 /// On a stand-in: the parts of the Job that must not be in force, as JSON.
 const SET_ASIDE: &str = "reloader.rs/set-aside";
 
+/// On a stand-in: an HMAC of [`StandIn::contents`] under the digest key.
+const SIGNATURE: &str = "reloader.rs/signature";
+
 /// The fields of a Job's spec that a stand-in does not share.
 const OWN_FIELDS: [&str; 4] = ["selector", "manualSelector", "suspend", "managedBy"];
 
@@ -23,26 +34,57 @@ const GENERATED_LABELS: [&str; 4] =
     ["controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name"];
 
 /// A Job's name goes into a label.
-const LONGEST_NAME: usize = 63;
+const MAX_NAME_BYTES: usize = 63;
 
-/// The Job that a stand-in stands in for.
+/// More than the name and the UID of any Job take.
+const MAX_ANNOTATION_BYTES: usize = 400;
+
+/// What a Job that looks like a stand-in says of itself. Anyone who may create a Job can make one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StandIn {
-    /// Its name.
+    /// The name of the Job that it stands in for.
     pub name: String,
-    /// Its UID.
+    /// The UID of that Job.
     pub uid: String,
+    /// The digest of the namespace, the two annotations and the pod's spec.
+    contents: Digest,
+    signature: Option<String>,
 }
 
 impl StandIn {
-    pub(crate) fn read(meta: &RawMeta) -> Option<Self> {
-        let (name, uid) = meta.annotations.get(STANDS_IN_FOR)?.split_once('/')?;
-        (stand_in_name(name) == meta.name).then(|| Self { name: name.to_owned(), uid: uid.to_owned() })
+    pub(crate) fn read(meta: &RawMeta, template: Raw) -> Option<Self> {
+        let short_annotation = |name| meta.annotations.text_of(name).filter(|text| text.len() <= MAX_ANNOTATION_BYTES);
+        let stands_in_for = short_annotation(STANDS_IN_FOR)?;
+        let (name, uid) = stands_in_for.split_once('/')?;
+        if stand_in_name(name) != meta.name {
+            return None;
+        }
+        let set_aside = meta.annotations.text_of(SET_ASIDE).unwrap_or_default();
+        Some(Self {
+            name: name.to_owned(),
+            uid: uid.to_owned(),
+            contents: contents(&meta.namespace, &stands_in_for, &set_aside, template),
+            signature: short_annotation(SIGNATURE).map(String::from),
+        })
+    }
+
+    /// Whether an install with this key made it, and nobody has edited it since.
+    pub fn is_signed_by(&self, key: &DigestKey) -> bool {
+        // Compared through a hash, so that the time taken says nothing about the right signature.
+        self.signature.as_ref().is_some_and(|found| Digest::of([found]) == Digest::of([sign(key, self.contents)]))
     }
 }
 
+fn contents(namespace: &str, stands_in_for: &str, set_aside: &str, template: Raw) -> Digest {
+    Digest::of([namespace, stands_in_for, set_aside, &template.field("spec").canonical()])
+}
+
+fn sign(key: &DigestKey, contents: Digest) -> String {
+    key.sign([b"stand-in", contents.to_string().as_bytes()]).to_string()
+}
+
 fn suffixed(name: &str, suffix: &str) -> String {
-    format!("{}-{suffix}", stem(name, LONGEST_NAME - suffix.len() - 1))
+    format!("{}-{suffix}", truncate_name(name, MAX_NAME_BYTES - suffix.len() - 1))
 }
 
 /// The name of the stand-in for the Job `name`.
@@ -55,68 +97,139 @@ pub fn run_name(cron_job: &str, id: &str) -> String {
     suffixed(cron_job, &Digest::of([id]).short(10))
 }
 
-fn pick(from: &Value, fields: &[&str]) -> Value {
-    fields.iter().filter_map(|field| Some((field.to_string(), from.get(field)?.clone()))).collect::<Map<_, _>>().into()
+/// Fields that are copied byte for byte, so that one which this release does not know survives too.
+type Fields = BTreeMap<String, Box<RawValue>>;
+
+type Strings = BTreeMap<String, String>;
+
+fn field(value: &impl Serialize) -> Result<Box<RawValue>, DecodeError> {
+    Ok(to_raw_value(value)?)
 }
 
-fn remove(from: Option<&mut Value>, fields: &[&str]) {
-    if let Some(Value::Object(map)) = from {
-        map.retain(|field, _| !fields.contains(&field.as_str()));
+/// A Job to create.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Manifest {
+    api_version: &'static str,
+    kind: &'static str,
+    metadata: Metadata,
+    spec: Fields,
+}
+
+impl Manifest {
+    fn new(metadata: Metadata, spec: Fields) -> Self {
+        Self { api_version: "batch/v1", kind: "Job", metadata, spec }
+    }
+
+    /// The body of the request that creates it.
+    pub fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("its maps have strings for keys")
     }
 }
 
-fn manifest(metadata: Value, spec: Value) -> Value {
-    json!({ "apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec })
+/// The metadata that a user writes.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    #[serde(skip_deserializing, skip_serializing_if = "String::is_empty")]
+    name: String,
+    #[serde(skip_serializing_if = "Strings::is_empty")]
+    labels: Strings,
+    #[serde(skip_serializing_if = "Strings::is_empty")]
+    annotations: Strings,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    owner_references: Option<Box<RawValue>>,
 }
 
-/// The Job `name`, as `kubectl create job --from` would make it from `cron_job`.
-pub fn run(cron_job: &Value, name: &str) -> Value {
-    let template = &cron_job["spec"]["jobTemplate"];
-    let mut metadata = pick(&template["metadata"], &["labels", "annotations"]);
-    metadata["name"] = name.into();
-    metadata["annotations"]["cronjob.kubernetes.io/instantiate"] = "manual".into();
-    metadata["ownerReferences"] = json!([{
+impl Metadata {
+    fn drop_generated_labels(&mut self) {
+        self.labels.retain(|name, _| !GENERATED_LABELS.contains(&name.as_str()));
+    }
+}
+
+/// A Job, a CronJob's template for one, or a pod template.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Parts {
+    metadata: Metadata,
+    spec: Fields,
+}
+
+impl Parts {
+    fn of(object: Raw) -> Result<Self, DecodeError> {
+        Ok(serde_json::from_str(object.as_json())?)
+    }
+}
+
+/// The value of [`SET_ASIDE`].
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SetAside {
+    metadata: Metadata,
+    pod_metadata: Metadata,
+    spec: Fields,
+}
+
+/// The Job `name`, as `kubectl create job --from` would make it from the CronJob.
+pub fn run(cron_job: &[u8], name: &str) -> Result<Manifest, DecodeError> {
+    let cron_job = Raw::parse(cron_job)?;
+    let Parts { mut metadata, spec } = Parts::of(cron_job.field("spec").field("jobTemplate"))?;
+    let owner = cron_job.field("metadata");
+    metadata.name = name.to_owned();
+    metadata.annotations.insert("cronjob.kubernetes.io/instantiate".to_owned(), "manual".to_owned());
+    metadata.owner_references = Some(field(&json!([{
         "apiVersion": "batch/v1",
         "kind": "CronJob",
-        "name": cron_job["metadata"]["name"],
-        "uid": cron_job["metadata"]["uid"],
+        "name": owner.text_of("name"),
+        "uid": owner.text_of("uid"),
         "controller": true,
-    }]);
-    manifest(metadata, template["spec"].clone())
+    }]))?);
+    Ok(Manifest::new(metadata, spec))
 }
 
-/// A suspended stand-in for `job`, with none of its labels, annotations or owners in force.
-pub fn stand_in(job: &Value) -> Value {
-    let text = |field: &str| job["metadata"][field].as_str().unwrap_or_default();
-    let mut spec = job["spec"].clone();
-    let mut aside = json!({
-        "metadata": pick(&job["metadata"], &["labels", "annotations", "ownerReferences"]),
-        "spec": pick(&spec, &OWN_FIELDS),
-        "podMetadata": pick(&spec["template"]["metadata"], &["labels", "annotations"]),
-    });
-    if spec["manualSelector"] != true {
-        remove(aside.get_mut("spec"), &["selector"]);
-        remove(aside.pointer_mut("/metadata/labels"), &GENERATED_LABELS);
-        remove(aside.pointer_mut("/podMetadata/labels"), &GENERATED_LABELS);
+/// A suspended stand-in for the Job, with none of its labels, annotations or owners in force.
+pub fn stand_in(job: &[u8], key: Option<&DigestKey>) -> Result<Manifest, DecodeError> {
+    let job = Raw::parse(job)?;
+    let template = job.field("spec").field("template");
+    let Parts { metadata, mut spec } = Parts::of(job)?;
+    let pod = Parts::of(template)?;
+
+    let own_fields = spec.extract_if(.., |name, _| OWN_FIELDS.contains(&name.as_str())).collect();
+    let mut aside = SetAside { metadata, pod_metadata: pod.metadata, spec: own_fields };
+    if !job.field("spec").field("manualSelector").or_default::<bool>() {
+        aside.spec.remove("selector");
+        aside.metadata.drop_generated_labels();
+        aside.pod_metadata.drop_generated_labels();
     }
-    remove(Some(&mut spec), &OWN_FIELDS);
-    remove(spec.get_mut("template"), &["metadata"]);
-    spec["suspend"] = true.into();
-    let annotations =
-        json!({ STANDS_IN_FOR: format!("{}/{}", text("name"), text("uid")), SET_ASIDE: aside.to_string() });
-    manifest(json!({ "name": stand_in_name(text("name")), "annotations": annotations }), spec)
+    spec.insert("template".to_owned(), field(&BTreeMap::from([("spec", pod.spec)]))?);
+    spec.insert("suspend".to_owned(), field(&true)?);
+
+    let identity = |name| job.field("metadata").text_of(name).unwrap_or_default();
+    let stands_in_for = format!("{}/{}", identity("name"), identity("uid"));
+    let set_aside = serde_json::to_string(&aside)?;
+    let mut annotations = Strings::new();
+    if let Some(key) = key {
+        let contents = contents(&identity("namespace"), &stands_in_for, &set_aside, template);
+        annotations.insert(SIGNATURE.to_owned(), sign(key, contents));
+    }
+    annotations.insert(STANDS_IN_FOR.to_owned(), stands_in_for);
+    annotations.insert(SET_ASIDE.to_owned(), set_aside);
+    Ok(Manifest::new(Metadata { name: stand_in_name(&identity("name")), annotations, ..Metadata::default() }, spec))
 }
 
-/// The Job that `stand_in` stands in for; `None` if its annotations were damaged.
-pub fn restored(stand_in: &Value) -> Option<Value> {
-    let annotations = &stand_in["metadata"]["annotations"];
-    let (name, _) = annotations[STANDS_IN_FOR].as_str()?.split_once('/')?;
-    let aside: Value = serde_json::from_str(annotations[SET_ASIDE].as_str()?).ok()?;
-    let mut metadata = pick(&aside["metadata"], &["labels", "annotations", "ownerReferences"]);
-    metadata["name"] = name.into();
-    let mut spec = stand_in["spec"].as_object()?.clone();
-    spec.retain(|field, _| !OWN_FIELDS.contains(&field.as_str()));
-    spec.extend(pick(&aside["spec"], &OWN_FIELDS).as_object()?.clone());
-    spec.get_mut("template")?.as_object_mut()?.insert("metadata".to_owned(), aside["podMetadata"].clone());
-    Some(manifest(metadata, spec.into()))
+/// The Job that the stand-in stands in for.
+pub fn restored(stand_in: &[u8]) -> Result<Manifest, DecodeError> {
+    let damaged = || DecodeError::new("the stand-in's annotations are damaged");
+    let stand_in = Raw::parse(stand_in)?;
+    let Parts { metadata: Metadata { annotations, .. }, mut spec } = Parts::of(stand_in)?;
+    let (name, _) = annotations.get(STANDS_IN_FOR).and_then(|text| text.split_once('/')).ok_or_else(damaged)?;
+    let aside = annotations.get(SET_ASIDE).and_then(|text| serde_json::from_str::<SetAside>(text).ok());
+    let aside = aside.ok_or_else(damaged)?;
+
+    spec.retain(|name, _| !OWN_FIELDS.contains(&name.as_str()));
+    spec.extend(aside.spec.into_iter().filter(|(name, _)| OWN_FIELDS.contains(&name.as_str())));
+    let pod_spec = stand_in.field("spec").field("template").field("spec");
+    let template = BTreeMap::from([("metadata", field(&aside.pod_metadata)?), ("spec", field(&pod_spec)?)]);
+    spec.insert("template".to_owned(), field(&template)?);
+    Ok(Manifest::new(Metadata { name: name.to_owned(), ..aside.metadata }, spec))
 }

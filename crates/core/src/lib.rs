@@ -17,7 +17,9 @@ pub mod digest;
 pub mod duration;
 pub mod index;
 pub mod job;
+pub mod json;
 pub mod kind;
+pub mod limits;
 pub mod marker;
 pub mod object;
 pub mod pods;
@@ -27,10 +29,8 @@ pub mod selector;
 pub mod source;
 pub mod state;
 pub mod step;
+pub mod text;
 pub mod workload;
 
 /// The field manager of every write.
 pub const FIELD_MANAGER: &str = "reloader-rs";
-
-/// How many sources one workload may watch.
-pub const MAX_SOURCES: usize = 1000;

@@ -1,20 +1,38 @@
 //! Markers: making them, finding them, and the patches that write them.
 
 use jiff::{SignedDuration, Timestamp};
-use reloader_api::{Change, Marker, MarkerPlace};
+use reloader_api::{Change, Marker, MarkerPlace, SourceKind};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
     duration::{after, ceil},
     object::Meta,
     rules::annotation,
-    source::SourceKey,
+    source::{SOURCE_KINDS, SourceKey},
+    text::{MAX_NAME_BYTES, is_object_name},
     workload::{MARKER_PREFIX, PauseState, Template, Workload},
 };
 
+/// The value of the marker annotation, with Stakater Reloader's fields.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct LastReloadedFrom {
+    container_refs: Vec<String>,
+    hash: String,
+    name: String,
+    namespace: String,
+    observed_at: i64,
+    r#type: String,
+}
+
+fn type_name(kind: SourceKind) -> String {
+    kind.to_string().to_uppercase()
+}
+
 /// The marker of the reload `id`, which `cause` brought about.
 pub fn make(place: MarkerPlace, workload: &Workload, cause: &Change, id: &str, now: Timestamp) -> Marker {
-    let kind = cause.kind.to_string().to_uppercase();
+    let kind = type_name(cause.kind);
     let container = workload.template.as_deref().and_then(|template| {
         let used_by = template.use_of(&SourceKey::new(cause.kind, &cause.name)).and_then(|used| used.container);
         Some(template.containers.get(used_by.unwrap_or(0))?.name.clone())
@@ -23,15 +41,15 @@ pub fn make(place: MarkerPlace, workload: &Workload, cause: &Change, id: &str, n
         MarkerPlace::EnvVar => (format!("{MARKER_PREFIX}{}_{kind}", shout(&cause.name)), id.to_owned(), container),
         MarkerPlace::RestartAt => ("restartAt".to_owned(), restart_time(workload, now).to_string(), None),
         _ => {
-            let value = json!({
-                "type": kind,
-                "name": cause.name,
-                "namespace": workload.meta.namespace,
-                "hash": id,
-                "containerRefs": container.as_slice(),
-                "observedAt": now.as_second(),
-            });
-            (annotation::LAST_RELOADED_FROM.to_owned(), value.to_string(), None)
+            let value = LastReloadedFrom {
+                container_refs: Vec::from_iter(container),
+                hash: id.to_owned(),
+                name: cause.name.clone(),
+                namespace: workload.meta.namespace.clone(),
+                observed_at: now.as_second(),
+                r#type: kind,
+            };
+            (annotation::LAST_RELOADED_FROM.to_owned(), json!(value).to_string(), None)
         }
     };
     let mut marker = Marker { place, name, value, container, previous: None };
@@ -71,19 +89,38 @@ pub fn is_on(workload: &Workload, marker: &Marker) -> bool {
     values(workload, marker).contains(&marker.value.as_str())
 }
 
-/// Whether `marker` is one that [`make`] can return. A state can be edited, and the right to do so must not become
-/// the right to set any variable in the workload.
-pub fn is_genuine(marker: &Marker) -> bool {
-    let id = |text: &str| text.len() == 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+/// Whether `marker` is one that [`make`] can return for this workload and a source that it `watches`. A state can be
+/// edited, and the right to do so must not become the right to put text into the workload.
+pub fn is_genuine(marker: &Marker, workload: &Workload, watches: impl Fn(&SourceKey) -> bool) -> bool {
+    let is_id = |text: &str| text.len() == 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
     match marker.place {
         MarkerPlace::EnvVar => {
-            let typed =
-                ["_CONFIGMAP", "_SECRET", "_SECRETPROVIDERCLASS"].iter().any(|kind| marker.name.ends_with(kind));
-            marker.name.starts_with(MARKER_PREFIX) && typed && id(&marker.value)
+            let typed = SOURCE_KINDS.iter().any(|kind| marker.name.ends_with(&format!("_{}", type_name(*kind))));
+            let plain = marker.name.len() <= 2 * MAX_NAME_BYTES && marker.name == shout(&marker.name);
+            marker.name.starts_with(MARKER_PREFIX) && typed && plain && is_id(&marker.value)
         }
-        MarkerPlace::RestartAt => marker.value.parse::<Timestamp>().is_ok(),
-        _ => marker.name == annotation::LAST_RELOADED_FROM,
+        MarkerPlace::RestartAt => is_time(&marker.value),
+        _ => {
+            let Ok(value) = serde_json::from_str::<LastReloadedFrom>(&marker.value) else { return false };
+            let Some(kind) = SOURCE_KINDS.into_iter().find(|kind| type_name(*kind) == value.r#type) else {
+                return false;
+            };
+            let containers = || workload.template.iter().flat_map(|template| &template.containers);
+            marker.name == annotation::LAST_RELOADED_FROM
+                && json!(value).to_string() == *marker.value
+                && is_id(&value.hash)
+                && value.namespace == workload.meta.namespace
+                && is_object_name(&value.name)
+                && watches(&SourceKey::new(kind, &value.name))
+                && value.container_refs.len() <= 1
+                && value.container_refs.iter().all(|name| containers().any(|container| container.name == *name))
+        }
     }
+}
+
+/// Whether the text is a time as the operator writes one. jiff would also take one with any words in brackets after it.
+pub fn is_time(text: &str) -> bool {
+    text.parse::<Timestamp>().is_ok_and(|time| time.to_string() == text)
 }
 
 fn add(path: impl Into<String>, value: impl Into<Value>) -> Value {

@@ -1,10 +1,9 @@
 //! What all Kubernetes objects share: their metadata.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::Value;
+
+use crate::json::{Lenient, Raw};
 
 /// A resourceVersion. Kubernetes orders them within one resource; across resources the order holds when they share an
 /// etcd.
@@ -54,20 +53,22 @@ pub struct Write {
     pub at: Timestamp,
 }
 
+/// Metadata as the API server sends it. The fields that it sets itself are strict, so a damaged reply is noticed.
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct RawMeta {
+#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+pub(crate) struct RawMeta<'a> {
     pub namespace: String,
     pub name: String,
     pub uid: String,
     pub resource_version: String,
     pub generation: i64,
     pub creation_timestamp: Option<Timestamp>,
-    pub deletion_timestamp: Option<Timestamp>,
-    pub labels: BTreeMap<String, String>,
-    pub annotations: BTreeMap<String, String>,
+    /// Not read as a time: a long grace period puts it beyond jiff's range.
+    pub deletion_timestamp: Raw<'a>,
+    pub labels: Raw<'a>,
+    pub annotations: Raw<'a>,
     pub owner_references: Vec<OwnerReference>,
-    pub managed_fields: Vec<ManagedFields>,
+    pub managed_fields: Vec<ManagedFields<'a>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -78,58 +79,29 @@ pub(crate) struct OwnerReference {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct ManagedFields {
+#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+pub(crate) struct ManagedFields<'a> {
     pub manager: String,
-    #[serde(deserialize_with = "lenient_time")]
-    pub time: Option<Timestamp>,
-    pub fields_v1: Value,
+    /// A client can put any time here, also one beyond jiff's range.
+    pub time: Lenient<Option<Timestamp>>,
+    pub fields_v1: Raw<'a>,
 }
 
-/// A client can put any time into managedFields, also one beyond jiff's range.
-fn lenient_time<'de, D: serde::Deserializer<'de>>(time: D) -> Result<Option<Timestamp>, D::Error> {
-    Ok(Option::<String>::deserialize(time)?.and_then(|text| text.parse().ok()))
-}
-
-/// `json` with `null` in place of whatever is nested deeper than serde will go; `None` if nothing is.
-pub(crate) fn shallow(json: &[u8]) -> Option<Vec<u8>> {
-    const DEEPEST: usize = 100;
-    let (mut kept, mut pruned) = (Vec::with_capacity(json.len()), false);
-    let (mut depth, mut quoted, mut escaped) = (0_usize, false, false);
-    for &byte in json {
-        let before = depth;
-        match byte {
-            _ if escaped => escaped = false,
-            b'\\' if quoted => escaped = true,
-            b'"' => quoted = !quoted,
-            b'{' | b'[' if !quoted => depth += 1,
-            b'}' | b']' if !quoted => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        if depth.max(before) <= DEEPEST {
-            kept.push(byte);
-        } else if depth == DEEPEST {
-            kept.extend(b"null");
-            pruned = true;
-        }
-    }
-    pruned.then_some(kept)
-}
-
-impl ManagedFields {
+impl ManagedFields<'_> {
     /// Whether this manager owns the field at `path`, or something below it.
     pub fn owns(&self, path: &[impl AsRef<str>]) -> bool {
-        path.iter().try_fold(&self.fields_v1, |fields, name| fields.get(format!("f:{}", name.as_ref()))).is_some()
+        let owned = path.iter().fold(self.fields_v1, |fields, name| fields.field(&format!("f:{}", name.as_ref())));
+        !owned.is_null()
     }
 }
 
-impl RawMeta {
+impl RawMeta<'_> {
     pub fn identity(&self) -> Result<Meta, DecodeError> {
         Ok(Meta {
             namespace: self.namespace.clone(),
             name: self.name.clone(),
             uid: self.uid.clone(),
-            version: self.resource_version.parse().map_err(|_| DecodeError::new("no numeric resourceVersion"))?,
+            version: parse_version(&self.resource_version)?,
             created: self.creation_timestamp.unwrap_or_default(),
         })
     }
@@ -140,13 +112,17 @@ impl RawMeta {
             .managed_fields
             .iter()
             .filter(|entry| wanted(entry))
-            .filter_map(|entry| Some((entry.time?, &entry.manager)))
+            .filter_map(|entry| Some((entry.time.0?, &entry.manager)))
             .max()?;
         Some(Write { manager: manager.clone(), at })
     }
 
+    pub fn is_deleting(&self) -> bool {
+        !self.deletion_timestamp.is_null()
+    }
+
     pub fn is_true(&self, annotation: &str) -> bool {
-        self.annotations.get(annotation).is_some_and(|value| value == "true")
+        self.annotations.text_of(annotation).is_some_and(|value| value == "true")
     }
 
     pub fn controller(&self) -> Option<&str> {
@@ -155,23 +131,39 @@ impl RawMeta {
 }
 
 #[derive(Deserialize)]
-pub(crate) struct OnlyMeta {
-    pub metadata: RawMeta,
+#[serde(bound = "'de: 'a")]
+pub(crate) struct OnlyMeta<'a> {
+    pub metadata: RawMeta<'a>,
+}
+
+/// Reads a resourceVersion.
+pub fn parse_version(text: &str) -> Result<Version, DecodeError> {
+    text.parse().map_err(|_| DecodeError::new("no numeric resourceVersion"))
 }
 
 impl Meta {
-    /// Reads the metadata of any object.
+    /// Reads the identity of any object, whatever the rest of it is like.
     pub fn parse(json: &[u8]) -> Result<Self, DecodeError> {
-        serde_json::from_slice::<OnlyMeta>(json)?.metadata.identity()
+        #[derive(Deserialize)]
+        struct Object {
+            metadata: Identity,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Identity {
+            namespace: String,
+            name: String,
+            uid: String,
+            resource_version: String,
+            creation_timestamp: Lenient<Timestamp>,
+        }
+        let Object { metadata } = serde_json::from_slice(json)?;
+        Ok(Self {
+            version: parse_version(&metadata.resource_version)?,
+            created: metadata.creation_timestamp.0,
+            namespace: metadata.namespace,
+            name: metadata.name,
+            uid: metadata.uid,
+        })
     }
-}
-
-/// The elements of a JSON array; none if it is anything else.
-pub(crate) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// `name` cut to at most `length` bytes, so that `-suffix` after it makes a valid name.
-pub fn stem(name: &str, length: usize) -> &str {
-    name[..name.floor_char_boundary(length)].trim_end_matches(['.', '-'])
 }

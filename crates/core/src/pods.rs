@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::Value;
 
-use crate::object::{DecodeError, Meta, OnlyMeta, RawMeta, items};
+use crate::{
+    json::Lenient,
+    object::{DecodeError, Meta, OnlyMeta, RawMeta},
+};
 
 /// Reasons for a container to wait that mean it tried and could not.
 const FAILURES: [&str; 6] = [
@@ -44,21 +46,63 @@ pub fn uid_if_controlled(json: &[u8], owner: &str) -> Result<Option<String>, Dec
     Ok((metadata.controller() == Some(owner)).then_some(metadata.uid))
 }
 
+#[derive(Deserialize)]
+#[serde(bound = "'de: 'a")]
+struct RawPod<'a> {
+    metadata: RawMeta<'a>,
+    #[serde(default)]
+    status: RawStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RawStatus {
+    phase: String,
+    conditions: Vec<RawCondition>,
+    init_container_statuses: Vec<RawContainerStatus>,
+    container_statuses: Vec<RawContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RawCondition {
+    r#type: String,
+    status: String,
+    last_transition_time: Lenient<Option<Timestamp>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RawContainerStatus {
+    state: RawContainerState,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RawContainerState {
+    waiting: RawWaiting,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RawWaiting {
+    reason: String,
+}
+
 impl Pod {
     /// Projects a pod; `None` unless it is live and one of `owners` controls it.
     pub fn parse(json: &[u8], owners: &BTreeSet<String>) -> Result<Option<Self>, DecodeError> {
-        let pod: Value = serde_json::from_slice(json)?;
-        let (raw, status) = (RawMeta::deserialize(&pod["metadata"])?, &pod["status"]);
-        let gone = raw.deletion_timestamp.is_some() || status["phase"] == "Succeeded" || status["phase"] == "Failed";
-        if gone || !raw.controller().is_some_and(|uid| owners.contains(uid)) {
+        let RawPod { metadata, status } = serde_json::from_slice(json)?;
+        let gone = metadata.is_deleting() || status.phase == "Succeeded" || status.phase == "Failed";
+        if gone || !metadata.controller().is_some_and(|uid| owners.contains(uid)) {
             return Ok(None);
         }
-        let meta = raw.identity()?;
-        let ready = items(&status["conditions"]).iter().find(|it| it["type"] == "Ready" && it["status"] == "True");
-        let since = |ready: &Value| Timestamp::deserialize(&ready["lastTransitionTime"]).unwrap_or(meta.created);
-        let containers = items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]));
-        let mut reasons = containers.filter_map(|container| container["state"]["waiting"]["reason"].as_str());
-        let failure = reasons.find(|reason| FAILURES.contains(reason)).map(str::to_owned);
-        Ok(Some(Self { ready_since: ready.map(since), failure, meta }))
+        let meta = metadata.identity()?;
+        let ready = status.conditions.iter().find(|it| it.r#type == "Ready" && it.status == "True");
+        let ready_since = ready.map(|ready| ready.last_transition_time.unwrap_or(meta.created));
+        let containers = status.init_container_statuses.into_iter().chain(status.container_statuses);
+        let mut reasons = containers.map(|container| container.state.waiting.reason);
+        let failure = reasons.find(|reason| FAILURES.contains(&reason.as_str()));
+        Ok(Some(Self { meta, ready_since, failure }))
     }
 }

@@ -19,6 +19,7 @@ use crate::{
     kind::Family,
     rules::{Keys, Rules, Strategy, annotation},
     source::SourceKey,
+    text::{MAX_NAME_BYTES, printable, truncate},
     workload::{Template, Workload},
 };
 
@@ -57,6 +58,15 @@ pub fn holds(value: &str) -> bool {
 impl Policy {
     /// Reads the policy. `template` is the workload's own, or the one that its `workloadRef` leads to.
     pub fn read(rules: &Rules, workload: &Workload, template: Option<&Template>) -> Self {
+        Self::read_within(rules, workload, template, true)
+    }
+
+    /// Reads what is needed to end the pause of a workload that is out of scope. It compiles nothing.
+    pub fn out_of_scope(rules: &Rules, workload: &Workload, template: Option<&Template>) -> Self {
+        Self::read_within(rules, workload, template, false)
+    }
+
+    fn read_within(rules: &Rules, workload: &Workload, template: Option<&Template>, in_scope: bool) -> Self {
         let family = workload.kind.family;
         // A CronJob hands its annotations down to its Jobs, and would lose track of one that was replaced.
         let left_alone = family == Family::Job && workload.controlled || workload.stand_in.is_some();
@@ -65,8 +75,9 @@ impl Policy {
             template: template.filter(|_| !left_alone).map_or(&[], |template| &template.annotations),
             problems: Vec::new(),
         };
-        let uses = template.map_or(&[][..], |template| &template.uses);
-        let selection = Selection::read(&mut reader, rules, rules.auto_reload_all && !family.is_batch(), uses);
+        let auto_all = rules.auto_reload_all && !family.is_batch();
+        let selection =
+            if in_scope { Selection::read(&mut reader, rules, auto_all, template) } else { Selection::default() };
         let strategy = reader.choice(annotation::STRATEGY, rules.strategy);
         let method = match strategy {
             _ if rules.dry_run => Method::Notify,
@@ -75,7 +86,7 @@ impl Policy {
             Strategy::Evict if !family.is_batch() => Method::Evict,
             _ => family.method(),
         };
-        let window = Window::read(&mut reader, rules);
+        let window = if selection.is_opted_in() { Window::read(&mut reader, rules) } else { Ok(None) };
         let mut policy = Self {
             keys: reader.choice(annotation::KEYS, rules.keys),
             method,
@@ -86,7 +97,13 @@ impl Policy {
             hold: hold(&mut reader).or_else(|| window.is_err().then(|| "a window that cannot be read".to_owned())),
             window: window.unwrap_or(None),
             missing_template: template.is_none().then(|| match &workload.template_ref {
-                Some(name) => format!("workloadRef names the Deployment {name}, which does not exist"),
+                _ if workload.unreadable.is_some() => {
+                    format!("the workload is set aside: {}", workload.unreadable.as_deref().unwrap_or_default())
+                }
+                Some(name) => {
+                    let name = printable(truncate(name, MAX_NAME_BYTES));
+                    format!("workloadRef names the Deployment {name}, which does not exist or is set aside")
+                }
                 None => {
                     format!("there is no pod template with containers at {}", workload.kind.template_path.join("."))
                 }
@@ -100,7 +117,10 @@ impl Policy {
                 reader.idle(name, &why);
             }
         }
-        policy.problems = reader.problems;
+        if workload.unreadable.is_none() {
+            // Otherwise the values were cut, and what is wrong with their starts says nothing.
+            policy.problems = reader.problems;
+        }
         policy
     }
 

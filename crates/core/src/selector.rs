@@ -1,6 +1,6 @@
 //! Label selectors, in Kubernetes' syntax and in the short forms that Stakater's flags take.
 
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
@@ -30,10 +30,11 @@ impl Selector {
         self.0.is_empty()
     }
 
-    /// Whether an object with these labels is selected.
-    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+    /// Whether an object is selected, given a way to look its labels up.
+    pub fn matches<V: AsRef<str>>(&self, label: impl Fn(&str) -> Option<V>) -> bool {
         self.0.iter().all(|Requirement { key, values, negated }| {
-            let found = labels.get(key).is_some_and(|value| values.as_ref().is_none_or(|all| all.contains(value)));
+            let is_listed = |value: V| values.as_ref().is_none_or(|all| all.iter().any(|it| it == value.as_ref()));
+            let found = label(key).is_some_and(is_listed);
             found != *negated
         })
     }

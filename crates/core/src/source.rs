@@ -1,6 +1,6 @@
 //! Sources as the index keeps them: digests and a few flags, never a value.
 
-use std::{borrow::Cow, collections::BTreeMap, fmt};
+use std::{borrow::Cow, fmt};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use reloader_api::{SourceKind, SourceRecord};
@@ -8,8 +8,10 @@ use serde::Deserialize;
 
 use crate::{
     digest::{Data, Digest, DigestKey, KeyId},
+    json::{List, Raw},
     object::{DecodeError, Meta, OnlyMeta, RawMeta, Version, Write},
     rules::Rules,
+    text::{MAX_NAME_BYTES, truncate},
 };
 
 /// Every kind of source.
@@ -58,7 +60,7 @@ impl Flags {
         Self {
             ignored: meta.is_true(&rules.annotations.ignore),
             matched: meta.is_true(&rules.annotations.search_match),
-            unselected: !rules.scope.resource_selector.matches(&meta.labels),
+            unselected: !rules.scope.resource_selector.matches(|key| meta.labels.text_of(key)),
         }
     }
 
@@ -92,6 +94,8 @@ pub enum Content {
     Data(Data),
     /// What the pods that mount a SecretProviderClass report.
     Reports(Vec<Report>),
+    /// The source exists, and could not be projected.
+    Unreadable,
 }
 
 /// What one pod reports of a SecretProviderClass, from its SecretProviderClassPodStatus.
@@ -112,30 +116,46 @@ pub struct Report {
 }
 
 #[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", bound = "'de: 'a")]
 struct RawSource<'a> {
-    metadata: RawMeta,
-    #[serde(borrow)]
-    data: Option<BTreeMap<String, Option<Text<'a>>>>,
-    #[serde(borrow)]
-    binary_data: Option<BTreeMap<String, Option<Text<'a>>>>,
+    metadata: RawMeta<'a>,
+    #[serde(default)]
+    data: Raw<'a>,
+    #[serde(default)]
+    binary_data: Raw<'a>,
 }
 
-type Entry<'a> = Result<(&'a str, Cow<'a, [u8]>), DecodeError>;
+/// A key and its value.
+type Entry<'a> = (Cow<'a, str>, Cow<'a, [u8]>);
 
-fn entries<'a>(map: &'a Option<BTreeMap<String, Option<Text>>>, encoded: bool) -> impl Iterator<Item = Entry<'a>> {
-    map.iter().flatten().map(move |(key, value)| {
-        let text = value.as_ref().map_or("", |text| &text.0).as_bytes();
-        let bytes = if encoded {
-            Cow::Owned(BASE64_STANDARD.decode(text).map_err(|_| DecodeError::new("a value is not base64"))?)
-        } else {
-            Cow::Borrowed(text)
-        };
-        Ok((key.as_str(), bytes))
-    })
+#[derive(Clone, Copy)]
+enum Encoding {
+    Text,
+    Base64,
+}
+
+fn entries(maps: Vec<(Raw<'_>, Encoding)>) -> Result<Vec<Entry<'_>>, DecodeError> {
+    let mut entries = Vec::new();
+    let mut damaged = false;
+    for (map, encoding) in maps {
+        damaged |= !map.is_null() && !map.is_object();
+        map.each_field(|key, value| match decode_value(value, encoding) {
+            Some(value) => entries.push((key, value)),
+            None => damaged = true,
+        });
+    }
+    if damaged { Err(DecodeError::new("the data is not a map of encoded values")) } else { Ok(entries) }
+}
+
+fn decode_value(value: Raw<'_>, encoding: Encoding) -> Option<Cow<'_, [u8]>> {
+    if value.is_null() {
+        return Some(Cow::Borrowed(&[]));
+    }
+    match (encoding, value.text()?) {
+        (Encoding::Base64, text) => BASE64_STANDARD.decode(&*text).ok().map(Cow::Owned),
+        (Encoding::Text, Cow::Borrowed(text)) => Some(Cow::Borrowed(text.as_bytes())),
+        (Encoding::Text, Cow::Owned(text)) => Some(Cow::Owned(text.into_bytes())),
+    }
 }
 
 impl Source {
@@ -145,13 +165,14 @@ impl Source {
         let meta = raw.metadata.identity()?;
         let content = match kind {
             SourceKind::ConfigMap => {
-                let all = entries(&raw.data, false).chain(entries(&raw.binary_data, true));
-                Content::Data(Data::plain(all.collect::<Result<Vec<_>, _>>()?))
+                let all = entries(vec![(raw.data, Encoding::Text), (raw.binary_data, Encoding::Base64)])?;
+                Content::Data(Data::plain(all.iter().map(|(key, value)| (key, value))))
             }
             SourceKind::Secret => {
                 let key = key.ok_or_else(|| DecodeError::new("no digest key"))?;
-                let all = entries(&raw.data, true).collect::<Result<Vec<_>, _>>()?;
-                Content::Data(Data::keyed(key, ["Secret", &meta.namespace, &meta.name], all))
+                let all = entries(vec![(raw.data, Encoding::Base64)])?;
+                let identity = ["Secret", &meta.namespace, &meta.name];
+                Content::Data(Data::keyed(key, identity, all.iter().map(|(key, value)| (key, value))))
             }
             SourceKind::SecretProviderClass => Content::Reports(Vec::new()),
         };
@@ -167,6 +188,12 @@ impl Source {
         })
     }
 
+    /// What stands for a source that could not be projected, so that nobody takes it for deleted.
+    pub fn unreadable(kind: SourceKind, meta: Meta) -> Self {
+        let content_version = meta.version;
+        Self { kind, meta, flags: Flags::default(), content: Content::Unreadable, content_version, written: None }
+    }
+
     /// Its key within its namespace.
     pub fn key(&self) -> SourceKey {
         SourceKey::new(self.kind, &self.meta.name)
@@ -177,15 +204,17 @@ impl Report {
     /// Projects a SecretProviderClassPodStatus.
     pub fn parse(json: &[u8], key: &DigestKey) -> Result<Self, DecodeError> {
         #[derive(Deserialize)]
-        struct Raw {
-            metadata: RawMeta,
-            status: Option<Status>,
+        #[serde(bound = "'de: 'a")]
+        struct RawReport<'a> {
+            metadata: RawMeta<'a>,
+            #[serde(default)]
+            status: Raw<'a>,
         }
         #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        struct Status {
+        #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+        struct Status<'a> {
             secret_provider_class_name: String,
-            objects: Option<Vec<Mounted>>,
+            objects: List<'a, Mounted>,
         }
         #[derive(Default, Deserialize)]
         #[serde(default)]
@@ -194,13 +223,21 @@ impl Report {
             version: String,
         }
 
-        let Raw { metadata, status } = serde_json::from_slice(json)?;
-        let Status { secret_provider_class_name: class, objects } = status.unwrap_or_default();
+        let RawReport { metadata, status } = serde_json::from_slice(json)?;
+        let status: Status = status.or_default();
         let meta = metadata.identity()?;
-        let digest = objects.filter(|objects| !objects.is_empty()).map(|objects| {
-            let pairs = objects.iter().map(|object| (&object.id, &object.version));
-            Data::keyed(key, ["SecretProviderClass", &meta.namespace, &class], pairs).digest(None)
+        let class = truncate(&status.secret_provider_class_name, MAX_NAME_BYTES + 1).to_owned();
+        let mut objects = Vec::new();
+        status.objects.each(|_, Mounted { id, version }| {
+            if !id.is_empty() || !version.is_empty() {
+                objects.push((id, version));
+            }
         });
+        let mut digest = None;
+        if !objects.is_empty() {
+            let pairs = objects.iter().map(|(id, version)| (id, version));
+            digest = Some(Data::keyed(key, ["SecretProviderClass", &meta.namespace, &class], pairs).digest(None));
+        }
         // The driver's CRD has no status subresource, so a change of the status raises the generation.
         Ok(Self { meta, class, digest, key_id: key.id(), updated: metadata.generation > 1, previous: None })
     }

@@ -1,18 +1,21 @@
 //! `ReloadState`s as the index keeps them, and their names.
 
+mod status;
+
 use std::fmt;
 
-use reloader_api::{ReloadStateSpec, ReloadStateStatus};
+use reloader_api::{ReloadStateSpec, ReloadStateStatus, SCHEMA_REVISION_FIELD};
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
+use self::status::Discarded;
 use crate::{
     digest::Digest,
+    json::Raw,
     kind::Kind,
+    limits::MAX_SPEC_BYTES,
     object::{DecodeError, Meta, RawMeta, Version},
+    text::{MAX_NAME_BYTES, truncate},
 };
-
-const LONGEST_NAME: usize = 253;
 
 /// The namespace and name of a `ReloadState`, whether it exists or not. There is one key a workload.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,9 +31,9 @@ impl Key {
     pub fn of(kind: &Kind, namespace: &str, workload: &str) -> Self {
         let mut name = format!("{kind}-{workload}");
         // Only shortened names have the full length, so none can equal another workload's plain name.
-        if name.len() >= LONGEST_NAME {
+        if name.len() >= MAX_NAME_BYTES {
             let suffix = format!("x-{}", Digest::of([&name]).short(16));
-            name.truncate(name.floor_char_boundary(LONGEST_NAME - suffix.len()));
+            name.truncate(name.floor_char_boundary(MAX_NAME_BYTES - suffix.len()));
             name += &suffix;
         }
         Self { namespace: namespace.to_owned(), name }
@@ -58,27 +61,35 @@ pub struct State {
     pub spec: Option<ReloadStateSpec>,
     /// Its status, unless that is missing or no longer parses.
     pub status: Option<ReloadStateStatus>,
+    /// The schema revision of the CRD that serves it. Only a status tells.
+    pub schema_revision: Option<u32>,
+    /// What could not be read and was left out, in words.
+    pub discarded: Vec<String>,
 }
 
 impl State {
-    /// Projects a `ReloadState`. A part that does not parse counts as lost, so that one bad edit breaks no list.
+    /// Projects a `ReloadState`. What cannot be read is left out, so that one bad edit breaks no list.
     pub fn parse(json: &[u8]) -> Result<Self, DecodeError> {
         #[derive(Deserialize)]
-        struct Raw<'a> {
-            metadata: RawMeta,
-            #[serde(borrow)]
-            spec: Option<&'a RawValue>,
-            #[serde(borrow)]
-            status: Option<&'a RawValue>,
+        #[serde(bound = "'de: 'a")]
+        struct RawState<'a> {
+            metadata: RawMeta<'a>,
+            #[serde(default)]
+            spec: Raw<'a>,
+            #[serde(default)]
+            status: Raw<'a>,
         }
-        let Raw { metadata, spec, status } = serde_json::from_slice(json)?;
+        let RawState { metadata, spec, status } = serde_json::from_slice(json)?;
+        let mut discarded = Discarded::default();
         Ok(Self {
             meta: metadata.identity()?,
             generation: metadata.generation,
-            deleting: metadata.deletion_timestamp.is_some(),
-            owner: metadata.owner_references.first().map(|owner| owner.uid.clone()),
-            spec: spec.and_then(|spec| serde_json::from_str(spec.get()).ok()),
-            status: status.and_then(|status| serde_json::from_str(status.get()).ok()),
+            deleting: metadata.is_deleting(),
+            owner: metadata.owner_references.first().map(|owner| truncate(&owner.uid, MAX_NAME_BYTES).to_owned()),
+            spec: read_spec(spec, &mut discarded),
+            status: status::read(status, &mut discarded),
+            schema_revision: status.is_object().then(|| status.field(SCHEMA_REVISION_FIELD).decode().unwrap_or(1)),
+            discarded: discarded.0,
         })
     }
 
@@ -96,4 +107,12 @@ impl State {
     pub fn is_foreign(&self, install: &str) -> bool {
         self.spec.as_ref().is_some_and(|spec| spec.install.name != install)
     }
+}
+
+fn read_spec(raw: Raw, discarded: &mut Discarded) -> Option<ReloadStateSpec> {
+    let spec = if raw.as_json().len() <= MAX_SPEC_BYTES { status::decode("spec", raw, discarded) } else { None };
+    if spec.is_none() {
+        discarded.note("the spec, which is too large or cannot be read");
+    }
+    spec
 }

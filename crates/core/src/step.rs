@@ -1,9 +1,9 @@
 //! What [`decide`](crate::decide::decide) asks for.
 
 use jiff::Timestamp;
-use reloader_api::{Change, Marker, Reason, ReloadStateSpec, ReloadStateStatus, WorkloadRef};
+use reloader_api::{Change, Marker, Reason, ReloadStateSpec, ReloadStateStatus, SourceKind, WorkloadRef};
 
-use crate::object::Meta;
+use crate::{object::Meta, text::printable};
 
 /// A step, and what to announce once it has succeeded.
 #[derive(Clone, Debug, PartialEq)]
@@ -12,11 +12,19 @@ pub struct Decision {
     pub step: Step,
     /// The announcements.
     pub notices: Vec<Notice>,
+    /// The state held resourceVersions that the cluster has not reached.
+    pub versions_went_back: bool,
+}
+
+impl Decision {
+    pub(crate) fn new(step: Step, notices: Vec<Notice>) -> Self {
+        Self { step, notices, versions_went_back: false }
+    }
 }
 
 impl From<Step> for Decision {
     fn from(step: Step) -> Self {
-        Self { step, notices: Vec::new() }
+        Self::new(step, Vec::new())
     }
 }
 
@@ -32,6 +40,8 @@ pub enum Step {
     ReadWorkload,
     /// Ask the API server whether the case's sources are its latest.
     CheckSources,
+    /// Ask the API server for its latest resourceVersion of this kind of source.
+    ReadVersion(SourceKind),
     /// List the workload's pods, and come back when one of them changes.
     ReadPods,
     /// Ask the gate whether a reload may go.
@@ -131,8 +141,9 @@ pub struct Notice {
 }
 
 impl Notice {
-    pub(crate) fn new(reason: Reason, id: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { reason, id: id.into(), message: message.into() }
+    /// A notice. What its message quotes from objects is made printable.
+    pub fn new(reason: Reason, id: impl Into<String>, message: impl AsRef<str>) -> Self {
+        Self { reason, id: id.into(), message: printable(message.as_ref()).into_owned() }
     }
 
     /// Whether it is a Warning.

@@ -1,25 +1,38 @@
 //! Workloads as the index keeps them.
 
+mod annotations;
+mod pod_selector;
+mod pod_spec;
 mod template;
+mod uses;
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::Value;
 
-pub use self::template::{Container, MARKER_PREFIX, Template, Use, Variable};
+pub use self::{
+    annotations::Annotations,
+    template::{Container, MARKER_PREFIX, Template, Variable},
+    uses::{Use, find as find_use},
+};
 use crate::{
     FIELD_MANAGER,
     job::StandIn,
+    json::{Lenient, Raw},
     kind::{
         Family, Kind,
         progress::{self, Rollout},
     },
-    object::{DecodeError, Meta, RawMeta, Write, items},
+    limits::{Budget, MAX_WORKLOAD_BYTES},
+    object::{DecodeError, Meta, RawMeta, Write},
     rules::AnnotationNames,
     state::Key,
+    text::truncate,
 };
+
+/// More than any time takes. A longer `paused-at` or `restartAt` is no time, and only its start is kept.
+const MAX_TIME_BYTES: usize = 64;
 
 /// The projection of one version of a workload.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,7 +48,7 @@ pub struct Workload {
     /// It has a controlling owner.
     pub controlled: bool,
     /// The annotations on it that the operator reads.
-    pub annotations: Vec<(String, String)>,
+    pub annotations: Annotations,
     /// Whether it has `metadata.annotations`, which a patch must otherwise add.
     pub has_annotations: bool,
     /// Its pod template.
@@ -58,8 +71,13 @@ pub struct Workload {
     pub template_written: Option<Timestamp>,
     /// When the operator last wrote.
     pub marked_at: Option<Timestamp>,
+    /// managedFields say that the operator wrote a marker which the template lacks. They are worked out before
+    /// admission, so admission took it out; another writer would have taken the field over.
+    pub marker_stripped: bool,
     /// Set if this Job only stands in for one that is being replaced.
     pub stand_in: Option<StandIn>,
+    /// Why it is set aside, in words. It then has no template, and of its annotations only the start of each value.
+    pub unreadable: Option<String>,
 }
 
 /// Whether a Deployment is paused, and by whom.
@@ -92,38 +110,115 @@ pub enum Pauser {
     Unknown,
 }
 
+#[derive(Deserialize)]
+#[serde(bound = "'de: 'a")]
+struct RawWorkload<'a> {
+    metadata: RawMeta<'a>,
+    #[serde(default)]
+    spec: Raw<'a>,
+    #[serde(default)]
+    status: Raw<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RawSpec {
+    paused: Lenient<bool>,
+    min_ready_seconds: Lenient<i64>,
+    restart_at: Lenient<Option<String>>,
+    workload_ref: Lenient<RawWorkloadRef>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RawWorkloadRef {
+    kind: String,
+    name: Option<String>,
+}
+
 impl Workload {
-    /// Projects a workload. Anything unexpected in its spec or status is taken as absent.
+    /// Projects a workload. Anything unexpected in its spec or status is taken as absent, and one that is too large is
+    /// set aside.
     pub fn parse(kind: &Arc<Kind>, json: &[u8], names: &AnnotationNames) -> Result<Self, DecodeError> {
-        let object: Value = serde_json::from_slice(json)?;
-        let raw = RawMeta::deserialize(&object["metadata"])?;
-        let (spec, family) = (&object["spec"], kind.family);
-        let template_ref =
-            Some(&spec["workloadRef"]).filter(|to| family == Family::Rollout && to["kind"] == "Deployment");
-        let template_ref = template_ref.and_then(|to| to["name"].as_str()).map(str::to_owned);
-        let (holder, template) = kind.template_path.iter().fold((&object, &object), |(_, at), field| (at, &at[field]));
-        let relevant =
-            names.on_workloads().filter_map(|name| Some((name.to_owned(), raw.annotations.get(name)?.clone())));
-        Ok(Self {
+        let raw: RawWorkload = serde_json::from_slice(json)?;
+        let metadata = &raw.metadata;
+        let spec: RawSpec = raw.spec.or_default();
+        let (holder, template) = find_template(kind, Raw::parse(json)?);
+        let budget = &mut Budget::new();
+
+        let mut workload = Self {
+            generation: metadata.generation,
+            deleting: metadata.is_deleting(),
+            controlled: metadata.controller().is_some(),
+            annotations: annotations::read(metadata.annotations, names, budget),
+            has_annotations: metadata.annotations.is_object(),
+            selector: pod_selector::read(holder, template, budget),
+            min_ready_seconds: *spec.min_ready_seconds,
+            rollout: progress::read(kind.family, metadata.generation, raw.spec, raw.status),
+            restart_at: spec.restart_at.as_ref().map(|time| truncate(time, MAX_TIME_BYTES).to_owned()),
+            last_writer: metadata.last_write(|entry| entry.manager != FIELD_MANAGER && entry.owns(&["spec"])),
+            template_written: metadata.last_write(|entry| entry.owns(&kind.template_path)).map(|write| write.at),
+            marked_at: metadata.last_write(|entry| entry.manager == FIELD_MANAGER).map(|write| write.at),
+            ..Self::empty(kind, metadata.identity()?)
+        };
+        match kind.family {
+            Family::Deployment => workload.pause = pause(metadata, *spec.paused, &names.paused_at),
+            Family::Job => workload.stand_in = StandIn::read(metadata, template),
+            Family::Rollout if spec.workload_ref.kind == "Deployment" => {
+                workload.template_ref = spec.workload_ref.0.name.filter(|name| budget.spend(name));
+            }
+            _ => {}
+        }
+        if workload.template_ref.is_none() {
+            workload.template = Template::read(template, names, budget).map(Arc::new);
+        }
+        if let Some(template) = &workload.template {
+            let mut ours = metadata.managed_fields.iter().filter(|entry| entry.manager == FIELD_MANAGER);
+            workload.marker_stripped = ours.any(|entry| template.lacks_marker_in(entry.fields_v1));
+        }
+        if budget.is_exceeded() {
+            workload.unreadable = Some(format!(
+                "its annotations, selector, containers, markers and references to sources take more than {} KiB",
+                MAX_WORKLOAD_BYTES >> 10
+            ));
+            workload.annotations = annotations::read_starts(metadata.annotations, template, names);
+            workload.selector = None;
+            workload.template_ref = None;
+        }
+        Ok(workload)
+    }
+
+    /// What stands for a workload that [`parse`](Self::parse) failed on, so that nobody takes it for deleted.
+    pub fn undecodable(kind: &Arc<Kind>, meta: Meta, json: &[u8], names: &AnnotationNames, why: &DecodeError) -> Self {
+        let object = Raw::parse(json).unwrap_or_default();
+        let (_, template) = find_template(kind, object);
+        let annotations = annotations::read_starts(object.field("metadata").field("annotations"), template, names);
+        Self { annotations, unreadable: Some(why.to_string()), ..Self::empty(kind, meta) }
+    }
+
+    fn empty(kind: &Arc<Kind>, meta: Meta) -> Self {
+        Self {
             kind: kind.clone(),
-            meta: raw.identity()?,
-            generation: raw.generation,
-            deleting: raw.deletion_timestamp.is_some(),
-            controlled: raw.controller().is_some(),
-            annotations: relevant.collect(),
-            has_annotations: object["metadata"]["annotations"].is_object(),
-            template: Template::read(template, names).filter(|_| template_ref.is_none()).map(Arc::new),
-            template_ref,
-            selector: selector(&holder["selector"]).or_else(|| selector(&template["metadata"]["labels"])),
-            min_ready_seconds: spec["minReadySeconds"].as_i64().unwrap_or(0),
-            rollout: progress::read(family, raw.generation, spec, &object["status"]),
-            pause: if family == Family::Deployment { pause(&raw, spec, &names.paused_at) } else { PauseState::Running },
-            restart_at: spec["restartAt"].as_str().map(str::to_owned),
-            last_writer: raw.last_write(|entry| entry.manager != FIELD_MANAGER && entry.owns(&["spec"])),
-            template_written: raw.last_write(|entry| entry.owns(&kind.template_path)).map(|write| write.at),
-            marked_at: raw.last_write(|entry| entry.manager == FIELD_MANAGER).map(|write| write.at),
-            stand_in: StandIn::read(&raw).filter(|_| family == Family::Job),
-        })
+            meta,
+            generation: 0,
+            deleting: false,
+            controlled: false,
+            annotations: Vec::new(),
+            has_annotations: false,
+            template: None,
+            template_ref: None,
+            selector: None,
+            min_ready_seconds: 0,
+            rollout: Rollout::default(),
+            pause: PauseState::Running,
+            restart_at: None,
+            last_writer: None,
+            template_written: None,
+            marked_at: None,
+            marker_stripped: false,
+            stand_in: None,
+            unreadable: None,
+        }
     }
 
     /// The key of its state. A stand-in has the key of the Job that it stands in for.
@@ -138,12 +233,17 @@ impl Workload {
     }
 }
 
-fn pause(meta: &RawMeta, spec: &Value, annotation: &str) -> PauseState {
-    let paused_at = match (spec["paused"] == true, meta.annotations.get(annotation)) {
+/// The object that holds the pod template and its selector, and the template.
+fn find_template<'a>(kind: &Kind, object: Raw<'a>) -> (Raw<'a>, Raw<'a>) {
+    kind.template_path.iter().fold((object, object), |(_, holder), field| (holder, holder.field(field)))
+}
+
+fn pause(meta: &RawMeta, paused: bool, annotation: &str) -> PauseState {
+    let paused_at = match (paused, meta.annotations.text_of(annotation)) {
         (false, None) => return PauseState::Running,
         (false, Some(_)) => return PauseState::Leftover,
         (true, None) => return PauseState::ByUser,
-        (true, Some(paused_at)) => paused_at.clone(),
+        (true, Some(paused_at)) => truncate(&paused_at, MAX_TIME_BYTES).to_owned(),
     };
     let owners = |path: &[&str]| -> BTreeSet<&str> {
         meta.managed_fields.iter().filter(|entry| entry.owns(path)).map(|entry| entry.manager.as_str()).collect()
@@ -158,21 +258,4 @@ fn pause(meta: &RawMeta, spec: &Value, annotation: &str) -> PauseState {
         _ => return PauseState::ByUser,
     };
     PauseState::Timed { paused_at, by }
-}
-
-/// A LabelSelector, or a plain map of labels, in the syntax of a query.
-fn selector(selector: &Value) -> Option<String> {
-    let labels = selector.get("matchLabels").unwrap_or(selector).as_object().into_iter().flatten();
-    let labels = labels.filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?)));
-    let expressions = items(&selector["matchExpressions"]).iter().filter_map(|expression| {
-        let key = expression["key"].as_str()?;
-        let values = items(&expression["values"]).iter().filter_map(Value::as_str).collect::<Vec<_>>().join(",");
-        Some(match expression["operator"].as_str()? {
-            "In" => format!("{key} in ({values})"),
-            "NotIn" => format!("{key} notin ({values})"),
-            "DoesNotExist" => format!("!{key}"),
-            _ => key.to_owned(),
-        })
-    });
-    Some(labels.chain(expressions).collect::<Vec<_>>().join(",")).filter(|selector| !selector.is_empty())
 }

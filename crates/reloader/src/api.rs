@@ -16,7 +16,7 @@ use http_body_util::BodyExt;
 use jiff::Timestamp;
 use kube::client::Body;
 use reloader_core::FIELD_MANAGER;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use self::{
@@ -55,7 +55,7 @@ struct Call<'a> {
     verb: Verb,
     collection: &'a Collection,
     uri: String,
-    body: Option<(&'static str, &'a Value)>,
+    body: Option<(&'static str, Vec<u8>)>,
 }
 
 struct Reply {
@@ -101,12 +101,12 @@ impl Api {
     }
 
     /// Creates an object, and returns it.
-    pub async fn create(&self, collection: &Collection, object: &Value) -> Result<Vec<u8>, ApiError> {
+    pub async fn create(&self, collection: &Collection, object: &impl Serialize) -> Result<Vec<u8>, ApiError> {
         self.write(Verb::Create, collection, collection.path(), JSON, object).await
     }
 
     /// Puts a new object through admission and validation, and stores nothing.
-    pub async fn create_dry(&self, collection: &Collection, object: &Value) -> Result<Vec<u8>, ApiError> {
+    pub async fn create_dry(&self, collection: &Collection, object: &impl Serialize) -> Result<Vec<u8>, ApiError> {
         self.write(Verb::Create, collection, collection.path() + "?dryRun=All", JSON, object).await
     }
 
@@ -140,7 +140,8 @@ impl Api {
     /// Deletes an object that meets the preconditions, and in the background what it owns. It may be gone already.
     pub async fn delete(&self, collection: &Collection, name: &str, preconditions: Value) -> Result<(), ApiError> {
         let options = json!({ "preconditions": preconditions, "propagationPolicy": "Background" });
-        let call = Call { verb: Verb::Delete, collection, uri: collection.object(name), body: Some((JSON, &options)) };
+        let call =
+            Call { verb: Verb::Delete, collection, uri: collection.object(name), body: Some((JSON, encode(&options))) };
         unless_missing(self.call(call).await).map(drop)
     }
 
@@ -189,12 +190,12 @@ impl Api {
         collection: &Collection,
         uri: String,
         content_type: &'static str,
-        body: &Value,
+        body: &impl Serialize,
     ) -> Result<Vec<u8>, ApiError> {
         // By default the API server decodes a body strictly, only to send warnings that nobody would read.
         let joint = if uri.contains('?') { '&' } else { '?' };
         let uri = format!("{uri}{joint}fieldManager={FIELD_MANAGER}&fieldValidation=Ignore");
-        self.call(Call { verb, collection, uri, body: Some((content_type, body)) }).await
+        self.call(Call { verb, collection, uri, body: Some((content_type, encode(body))) }).await
     }
 
     async fn call(&self, call: Call<'_>) -> Result<Vec<u8>, ApiError> {
@@ -213,8 +214,8 @@ impl Api {
         };
         let request = Request::builder().method(&method).uri(&call.uri);
         let request = request.header(header::ACCEPT, call.collection.accept(call.verb));
-        let request = match call.body {
-            Some((kind, body)) => request.header(header::CONTENT_TYPE, kind).body(body.to_string().into_bytes().into()),
+        let request = match &call.body {
+            Some((kind, body)) => request.header(header::CONTENT_TYPE, *kind).body(body.clone().into()),
             None => request.body(Body::empty()),
         };
         let response = self.client.send(request.map_err(Failure::transport)?).await.map_err(Failure::transport)?;
@@ -226,6 +227,10 @@ impl Api {
         let body = read(response, 1 << 20).await.map(|reply| reply.body).unwrap_or_default();
         Err(Failure::status(code, &body, retry_after))
     }
+}
+
+fn encode(body: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(body).expect("a manifest has only strings for keys")
 }
 
 async fn within<T>(deadline: Duration, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {

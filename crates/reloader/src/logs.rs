@@ -1,9 +1,18 @@
 //! The operator's log, on standard error.
 
-use std::io::{IsTerminal, stderr};
+use std::{
+    fmt::Debug,
+    io::{IsTerminal, stderr},
+};
 
-use tracing::Level;
-use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+use reloader_core::text::printable;
+use tracing::{Level, field::Field};
+use tracing_subscriber::{
+    field::MakeExt,
+    filter::Targets,
+    fmt::{self, format::Writer},
+    prelude::*,
+};
 
 /// How log lines are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,7 +26,18 @@ pub fn init(level: Level, format: Format) {
     let log = tracing_subscriber::registry().with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level));
     let lines = fmt::layer().with_writer(stderr).with_target(false);
     match format {
-        Format::Text => log.with(lines.with_ansi(stderr().is_terminal())).init(),
+        Format::Text => {
+            let fields = fmt::format::debug_fn(write_field).delimited(" ");
+            log.with(lines.with_ansi(stderr().is_terminal()).fmt_fields(fields)).init();
+        }
         Format::Json => log.with(lines.json().flatten_event(true)).init(),
     }
+}
+
+/// Messages quote objects and admission webhooks. A line break in one would let its author forge a line of the log.
+fn write_field(line: &mut Writer, field: &Field, value: &dyn Debug) -> std::fmt::Result {
+    if field.name() != "message" {
+        write!(line, "{field}=")?;
+    }
+    line.write_str(&printable(&format!("{value:?}")))
 }

@@ -43,6 +43,11 @@ fn main() -> ExitCode {
     })
 }
 
+fn start_runtime(threads: usize) -> anyhow::Result<tokio::runtime::Runtime> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
+    runtime.context("cannot start the runtime")
+}
+
 fn run(matches: &clap::ArgMatches) -> anyhow::Result<ExitCode> {
     #[allow(
         deprecated,
@@ -50,8 +55,7 @@ fn run(matches: &clap::ArgMatches) -> anyhow::Result<ExitCode> {
     )]
     rustls::crypto::ring::default_provider().install_default().ok();
     // A fixed number: a thread for each of a large node's cores would cost memory, and the work is mostly waiting.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
-    let runtime = runtime.context("cannot start the runtime")?;
+    let runtime = start_runtime(2)?;
     let result = match matches.subcommand() {
         Some(_) => runtime.block_on(Command::from_arg_matches(matches)?.run(interface)),
         None if invocation::is_plugin() => Ok(output::print(interface().render_help()).map(|()| ExitCode::SUCCESS)?),
@@ -59,7 +63,11 @@ fn run(matches: &clap::ArgMatches) -> anyhow::Result<ExitCode> {
             let settings = Options::from_arg_matches(matches)?.settings(|name| std::env::var(name).ok());
             let settings = settings.unwrap_or_else(|why| Cli::command().error(ErrorKind::ValueValidation, why).exit());
             logs::init(settings.log_level, settings.log_format);
-            runtime.block_on(operator::run(settings)).map(|()| ExitCode::SUCCESS)
+            // The Lease and the probes have a thread of their own, so that no work on objects can hold them up.
+            let control = start_runtime(1)?;
+            let result = runtime.block_on(operator::run(settings, control.handle()));
+            control.shutdown_background();
+            result.map(|()| ExitCode::SUCCESS)
         }
     };
     // A name lookup that hangs must not hold up the exit.

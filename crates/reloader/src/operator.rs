@@ -16,27 +16,35 @@ pub mod lease;
 mod metrics;
 mod notify;
 mod queue;
+mod restore;
 mod run;
 mod single;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, atomic::AtomicBool},
     time::Duration,
 };
 
 use anyhow::Context;
 use jiff::Timestamp;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use reloader_api::Install;
 use reloader_core::{index::Index, kind::Kind, rules::Rules, state::Key};
 use tokio::{
+    runtime::Handle,
     signal::unix::{SignalKind, signal},
     sync::{Notify, watch},
 };
 use tokio_util::sync::CancellationToken;
 
-use self::{health::Health, lease::Leadership, metrics::Metrics, notify::Notifier};
+use self::{
+    health::Health,
+    lease::{Election, Leadership},
+    metrics::Metrics,
+    notify::Notifier,
+    single::Watcher,
+};
 use crate::{
     api::{Api, Collection},
     options::Settings,
@@ -64,10 +72,16 @@ struct Operator {
     loaded: watch::Sender<bool>,
     /// Tells the feeds of states to list again.
     relist_states: watch::Sender<()>,
+    /// Tells every feed to list again.
+    relist_all: watch::Sender<()>,
+    last_restore_report: restore::LastReport,
+    /// Tells the dispatcher to pass the watermark on now.
+    watermark_changed: Notify,
     /// The plurals of custom kinds, from discovery.
     plurals: Mutex<HashMap<Arc<Kind>, String>>,
     crd_missing: Notify,
-    leadership: Leadership,
+    crd_outdated: AtomicBool,
+    leadership: Arc<Leadership>,
     health: Arc<Health>,
     metrics: Arc<Metrics>,
     notifier: Notifier,
@@ -84,10 +98,18 @@ impl Operator {
     fn index<T>(&self, work: impl FnOnce(&mut Index) -> T) -> T {
         let mut index = self.index.lock();
         let result = work(&mut index);
+        while let Some(request) = index.next_policy_request() {
+            let reply = MutexGuard::unlocked(&mut index, || request.answer());
+            index.set_policy(reply);
+        }
         if index.is_dirty() {
             self.stirred.notify_one();
         }
         result
+    }
+
+    fn watcher(&self, api: &Api) -> Watcher {
+        Watcher { api: api.clone(), health: self.health.clone(), relist: self.relist_all.subscribe() }
     }
 
     /// The workloads of a kind, unless it is a custom one that discovery has not found.
@@ -97,8 +119,8 @@ impl Operator {
     }
 }
 
-/// Runs the operator until SIGTERM or SIGINT.
-pub async fn run(settings: Settings) -> anyhow::Result<()> {
+/// Runs the operator until SIGTERM or SIGINT. The election and the probes run on `control`.
+pub async fn run(settings: Settings, control: &Handle) -> anyhow::Result<()> {
     // A trial counts as the oldest install, so that any other takes over a state that it happened to create first.
     let started_at = if settings.rules.dry_run { Timestamp::UNIX_EPOCH } else { Timestamp::now() };
     raise_file_limit();
@@ -109,25 +131,40 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     }
     let (health, metrics) = (Arc::<Health>::default(), Arc::new(Metrics::new(settings.count_by_namespace)));
     let running = Arc::new(OnceLock::new());
-    let endpoints = http::Endpoints { health: health.clone(), metrics: metrics.clone(), operator: running.clone() };
-    http::serve(settings.http_addr, endpoints).await?;
+    let endpoints = http::Endpoints {
+        health: health.clone(),
+        metrics: metrics.clone(),
+        operator: running.clone(),
+        workers: Handle::current(),
+    };
+    control.spawn(http::serve(settings.http_addr, endpoints)).await??;
 
-    let Some(uncounted_api) = stopping.run_until_cancelled(connect(&health)).await else { return Ok(()) };
-    let counter = metrics.clone();
-    let api = uncounted_api.observed(move |error| counter.api_error(error));
+    let Some((uncounted_api, control_api)) = stopping.run_until_cancelled(connect(&health, control)).await else {
+        return Ok(());
+    };
+    let counted = |api: &Api| {
+        let metrics = metrics.clone();
+        api.observed(move |error| metrics.api_error(error))
+    };
+    let api = counted(&uncounted_api);
+    let control_api = counted(&control_api);
     let namespace = settings.namespace.clone().unwrap_or_else(|| api.default_namespace().to_owned());
     let install = Install { name: format!("{namespace}/{}", settings.lease_name), started_at };
     let identity = settings.identity.clone().unwrap_or_else(|| format!("reloader-{}", &random_id()[..12]));
     let operator = Arc::new(Operator {
         notifier: Notifier::new(&api, &settings, &identity, &metrics)?,
         index: Mutex::new(Index::new(settings.rules.clone(), Arc::new(install))),
-        leadership: Leadership::new(identity),
+        leadership: Arc::default(),
         stirred: Notify::new(),
         loaded: watch::Sender::new(false),
         relist_states: watch::Sender::new(()),
+        relist_all: watch::Sender::new(()),
+        last_restore_report: restore::LastReport::default(),
+        watermark_changed: Notify::new(),
         woken: Mutex::default(),
         plurals: Mutex::default(),
         crd_missing: Notify::new(),
+        crd_outdated: AtomicBool::new(false),
         settings,
         api,
         uncounted_api,
@@ -141,7 +178,16 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     tokio::spawn(crd::keep(operator.clone()));
     feeds::start(&operator, &key::start(&operator));
     let drained = CancellationToken::new();
-    let election = tokio::spawn(lease::elect(operator.clone(), drained.clone()));
+    let election = Election {
+        watcher: operator.watcher(&control_api),
+        leadership: operator.leadership.clone(),
+        identity,
+        namespace: operator.namespace.clone(),
+        lease_name: operator.settings.lease_name.clone(),
+        rules: serde_json::to_string(operator.rules())?,
+        loaded: operator.loaded.subscribe(),
+    };
+    let election = control.spawn(election.run(drained.clone()));
     dispatch::run(&operator).await;
     // The Lease is renewed until the last write has ended, so that no successor overlaps with it.
     drained.cancel();
@@ -172,16 +218,22 @@ fn stop_on_signal() -> anyhow::Result<CancellationToken> {
     Ok(stopping)
 }
 
-/// Waits for a usable kubeconfig or in-cluster configuration.
-async fn connect(health: &Health) -> Api {
+/// Waits for a usable kubeconfig or in-cluster configuration. Returns a connection for this runtime and one for
+/// `control`, since a connection is served by the runtime that made it.
+async fn connect(health: &Health, control: &Handle) -> (Api, Api) {
+    let open_both = |config: kube::Config| -> Result<_, kube::Error> {
+        let api = Api::new(config.clone())?;
+        let _on_control = control.enter();
+        Ok((api, Api::new(config)?))
+    };
     const TOPIC: &str = "configuration";
     let mut backoff = Backoff::default();
     loop {
         // A parser's message may quote the kubeconfig, credentials included.
-        let why = match kube::Config::infer().await.map(Api::new) {
-            Ok(Ok(api)) => {
+        let why = match kube::Config::infer().await.map(open_both) {
+            Ok(Ok(both)) => {
                 health.clear(TOPIC);
-                return api;
+                return both;
             }
             Ok(Err(error)) => format!("the cluster's credentials cannot be used ({error})"),
             Err(_) => "there is no readable kubeconfig with a current context, and no service account token".to_owned(),

@@ -5,16 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 use reloader_api::{Change, ChangeType, KeySubset, Reason, SourceRecord};
 
-use super::{
-    draft::{Draft, LISTED},
-    rotation,
-};
+use super::{Flow, draft::Draft, rotation, take};
 use crate::{
-    MAX_SOURCES,
     digest::Data,
     duration::{after, floor},
+    limits::{MAX_LIST_ENTRIES, MAX_LISTED, MAX_SOURCES},
     object::{Version, Write},
     source::{Content, Source, SourceKey},
+    step::Step,
+    text::MAX_NAME_BYTES,
     workload::Workload,
 };
 
@@ -23,6 +22,9 @@ const REMEMBERED: SignedDuration = SignedDuration::from_hours(24);
 
 /// How many keys a state keeps digests of, so that it stays small; a single source may use a twentieth.
 const NAMED_KEYS: usize = 2000;
+
+/// When a decision looks again whether a watch that is behind the state has caught up.
+const RECHECK_WATCH: SignedDuration = SignedDuration::from_secs(10);
 
 /// A source that differs from its record.
 pub(super) struct Difference {
@@ -48,8 +50,10 @@ pub(super) struct Comparison {
 pub fn is_current(record: &SourceRecord, source: &Source) -> bool {
     let Content::Data(data) = &source.content else { return false };
     match &record.subset {
-        Some(subset) => data.digest(Some(&subset.keys)).to_string() == subset.digest,
-        None => record.digest == Some(data.digest(None).to_string()),
+        Some(subset) if data.knows_keys() => data.digest(Some(&subset.keys)).to_string() == subset.digest,
+        // The record's digest of the whole may be from before edits of other keys. Its version is not.
+        Some(_) if version(&record.resource_version) >= Some(source.content_version) => true,
+        _ => record.digest == Some(data.digest(None).to_string()),
     }
 }
 
@@ -62,10 +66,10 @@ pub(super) fn absent(key: &SourceKey) -> SourceRecord {
 }
 
 fn changed_keys(old: &SourceRecord, data: &Data) -> Vec<String> {
-    let Some(before) = &old.key_digests else { return Vec::new() };
+    let (Some(before), true) = (&old.key_digests, data.knows_keys()) else { return Vec::new() };
     let now = key_digests(data, old.subset.as_ref().map(|subset| subset.keys.as_slice()));
     let keys: BTreeSet<_> = before.keys().chain(now.keys()).filter(|key| before.get(*key) != now.get(*key)).collect();
-    keys.into_iter().take(LISTED).cloned().collect()
+    keys.into_iter().take(MAX_LISTED).cloned().collect()
 }
 
 fn key_digests(data: &Data, subset: Option<&[String]>) -> BTreeMap<String, String> {
@@ -74,8 +78,60 @@ fn key_digests(data: &Data, subset: Option<&[String]>) -> BTreeMap<String, Strin
 
 impl Draft<'_> {
     /// `None` if nothing can be said yet: the case is older than the state, or the workload is stalled.
-    pub fn compare(&mut self) -> Option<Comparison> {
+    pub fn compare(&mut self) -> Flow<Option<Comparison>> {
+        Flow::Continue(if self.is_cache_behind()? { None } else { self.compare_all() })
+    }
+
+    /// Whether a record is of a later version than the cache has reached.
+    ///
+    /// After a restore, a record can be of a version that the cluster itself has not reached, or that it has since
+    /// given to another write. Waiting for the cache would then miss every change, so only the digests count.
+    fn is_cache_behind(&mut self) -> Flow<bool> {
         let (selection, sources) = (&self.policy.selection, &self.case.sources);
+        let mut behind = false;
+        for record in &mut self.status.sources {
+            let key = SourceKey::of(record);
+            let (Some(&progress), true) = (sources.versions.get(&key.kind), selection.considers(&key)) else {
+                continue;
+            };
+            let source = sources.present.get(&key);
+            let known = version(&record.resource_version).max(version(&record.pending_version));
+            let seen = match source {
+                Some(source) if matches!(source.content, Content::Data(_)) => source.meta.version,
+                _ => progress,
+            };
+            let settled_absence = source.is_none()
+                && record.pending_version.is_none()
+                && (record.digest.is_none() || record.deleted_at.is_some());
+            if known <= Some(seen) || settled_absence {
+                continue;
+            }
+            if known > Some(progress) {
+                let Some(&latest) = self.case.learned.latest_versions.get(&key.kind) else {
+                    return take(Step::ReadVersion(key.kind));
+                };
+                if known <= Some(latest) {
+                    behind = true;
+                    continue;
+                }
+            }
+            self.versions_went_back = true;
+            record.resource_version = Some("0".to_owned());
+            record.pending_version = record.pending_version.as_ref().map(|_| "0".to_owned());
+        }
+        if behind {
+            self.wake_at(after(self.now, RECHECK_WATCH));
+        }
+        Flow::Continue(behind)
+    }
+
+    fn compare_all(&mut self) -> Option<Comparison> {
+        let (selection, sources) = (&self.policy.selection, &self.case.sources);
+        if let Some(annotation) = selection.overlong_list() {
+            let message = format!("{annotation} lists more than {MAX_LIST_ENTRIES} entries; shorten it");
+            self.stalled = Some((Reason::TooManySources, message));
+            return None;
+        }
         let stored: BTreeMap<_, _> =
             self.status.sources.iter().map(|record| (SourceKey::of(record), record.clone())).collect();
         let mut keys = selection.exact();
@@ -96,28 +152,26 @@ impl Draft<'_> {
             selection.patterns().map(|(kind, _)| kind).find(|kind| !sources.versions.contains_key(kind));
         for key in keys.into_iter().filter(|key| selection.considers(key)) {
             let (stored, source) = (stored.get(&key), sources.present.get(&key).map(|source| &**source));
+            if source.is_some_and(|source| source.content == Content::Unreadable) {
+                self.stalled = Some((Reason::SourcesUnreadable, format!("{key} is set aside; see the operator's log")));
+                if stored.is_some_and(|record| record.pending_version.is_some()) {
+                    return None;
+                }
+                result.records.extend(stored.map(|record| (key, record.clone())));
+                continue;
+            }
             let Some(progress) = sources.versions.get(&key.kind).copied() else {
                 unreadable = Some(key.kind);
                 result.records.extend(stored.map(|record| (key, record.clone())));
                 continue;
             };
-            let known =
-                stored.and_then(|record| version(&record.resource_version).max(version(&record.pending_version)));
-            let settled_absence =
-                source.is_none() && stored.is_some_and(|it| it.digest.is_none() || it.deleted_at.is_some());
-            let seen = source
-                .filter(|source| matches!(source.content, Content::Data(_)))
-                .map_or(progress, |it| it.meta.version);
-            let pending = stored.is_some_and(|record| record.pending_version.is_some());
-            if known > Some(seen) && (pending || !settled_absence) {
-                return None;
-            }
             if selection.rule(&key, source.map(|source| source.flags)).is_err() {
-                result.unwatched.extend((!selection.is_exact(&key)).then(|| key.to_string()));
+                result.unwatched.push(key.to_string());
                 continue;
             }
-            let appeared = settled_patterns && !selection.is_exact(&key) && !was_unwatched.contains(&key.to_string());
-            let record = stored.cloned().unwrap_or_else(|| self.baseline(&key, source, appeared));
+            let was_known = was_unwatched.contains(&key.to_string());
+            let appeared = settled_patterns && !selection.is_exact(&key) && !was_known;
+            let record = stored.cloned().unwrap_or_else(|| self.baseline(&key, source, appeared, was_known));
             let (record, difference) = match source {
                 Some(source) => self.compare_present(record, source),
                 None => self.compare_absent(record, progress),
@@ -128,6 +182,11 @@ impl Draft<'_> {
                 result.differences.extend(difference);
             }
         }
+
+        // Noted so that opting such a source in can later be told from a deploy that begins to use one.
+        let unselected = selection.used().filter(|key| !selection.considers(key) && key.name.len() <= MAX_NAME_BYTES);
+        result.unwatched.extend(unselected.map(SourceKey::to_string));
+        result.unwatched.sort();
 
         if let Some(kind) = unreadable {
             self.stalled =
@@ -177,7 +236,7 @@ impl Draft<'_> {
     }
 
     /// The first record of a source: what the pods are taken to have.
-    fn baseline(&self, key: &SourceKey, source: Option<&Source>, appeared: bool) -> SourceRecord {
+    fn baseline(&self, key: &SourceKey, source: Option<&Source>, appeared: bool, was_known: bool) -> SourceRecord {
         let source = match (self.case.sources.priors.get(key), source) {
             (Some(Some(prior)), _) => {
                 // The source changed twice before the workload's watch showed the workload.
@@ -187,13 +246,27 @@ impl Draft<'_> {
             (None, Some(source)) if !appeared => source,
             _ => return absent(key),
         };
-        let first_sight = self.state.status.is_none() && self.case.subject.evidence.unseen;
-        let started = self.workload.meta.created.max(self.workload.marked_at.unwrap_or(Timestamp::MIN));
-        match source.written.as_ref().filter(|write| first_sight && write.at > started) {
+        match source.written.as_ref().filter(|write| self.was_missed(key, write.at, was_known)) {
             Some(write) if write.at > source.meta.created => SourceRecord { owed: true, ..self.record_of(source) },
             Some(_) => absent(key),
             None => self.record_of(source),
         }
+    }
+
+    /// Whether a write of a source without a record came after the pods started, while no operator could see it.
+    fn was_missed(&self, key: &SourceKey, written: Timestamp, was_known: bool) -> bool {
+        let (workload, evidence) = (self.workload, &self.case.subject.evidence);
+        if self.state.status.is_none() {
+            let after_start = written > workload.meta.created && Some(written) > workload.marked_at;
+            return after_start && evidence.unseen_since.is_some_and(|since| written >= since);
+        }
+        let added_by_deploy = !was_known && self.policy.selection.is_used(key);
+        let watched_unseen = evidence.unwatched_since.is_some_and(|since| written >= since);
+        self.is_after_last_deploy(written) && (added_by_deploy || watched_unseen)
+    }
+
+    fn is_after_last_deploy(&self, time: Timestamp) -> bool {
+        self.workload.template_written.is_some_and(|deployed| time > deployed)
     }
 
     fn record_of(&self, source: &Source) -> SourceRecord {
@@ -206,14 +279,15 @@ impl Draft<'_> {
         let data = match &source.content {
             Content::Data(data) => data,
             Content::Reports(reports) => return rotation::baseline(record, reports),
+            Content::Unreadable => return record,
         };
-        let subset = self.policy.subset(&key);
+        let subset = if data.knows_keys() { self.policy.subset(&key) } else { None };
         let allowed = (NAMED_KEYS / self.case.sources.present.len().max(20)).max(1);
         SourceRecord {
             digest: Some(data.digest(None).to_string()),
             key_id: data.key_id().map(|id| id.to_string()),
             subset: subset.map(|keys| KeySubset { keys: keys.to_vec(), digest: data.digest(Some(keys)).to_string() }),
-            key_digests: (data.keys(subset).count() <= allowed).then(|| key_digests(data, subset)),
+            key_digests: (data.knows_keys() && data.keys(subset).count() <= allowed).then(|| key_digests(data, subset)),
             ..record
         }
     }
@@ -223,6 +297,7 @@ impl Draft<'_> {
         let data = match &source.content {
             Content::Data(data) => data,
             Content::Reports(reports) => return rotation::compare(record, next, reports),
+            Content::Unreadable => return (record, None),
         };
         let difference = |type_, keys| {
             let change = Change { kind: next.kind, name: next.name.clone(), type_, digest: next.digest.clone(), keys };
@@ -242,9 +317,10 @@ impl Draft<'_> {
             let difference = difference(ChangeType::Changed, Vec::new()).filter(|_| owed);
             return (SourceRecord { owed, ..next }, difference);
         }
-        if record.owed || !is_current(&record, source) || self.changed_since_widening(&record, &next, source) {
+        let owed = record.owed || self.changed_since_widening(&record, &next, source);
+        if owed || !is_current(&record, source) {
             let keys = changed_keys(&record, data);
-            return (record, difference(ChangeType::Changed, keys));
+            return (SourceRecord { owed, ..record }, difference(ChangeType::Changed, keys));
         }
         let same_keys = record.subset.as_ref().map(|it| &it.keys) == next.subset.as_ref().map(|it| &it.keys);
         let untouched =
@@ -254,13 +330,15 @@ impl Draft<'_> {
 
     /// Whether a deploy made more of the source's keys count, and the source changed after that deploy.
     fn changed_since_widening(&self, record: &SourceRecord, next: &SourceRecord, source: &Source) -> bool {
-        let Some((old, deploy)) = record.subset.as_ref().zip(self.template_change()) else { return false };
+        let Some(old) = &record.subset else { return false };
         let keys = |workload: &Workload| workload.template.as_ref()?.use_of(&source.key())?.keys.clone();
-        let widened = keys(&deploy.after).is_none_or(|new| new.iter().any(|key| !old.keys.contains(key)));
-        widened
-            && keys(&deploy.before).as_ref() == Some(&old.keys)
-            && source.content_version > deploy.after.meta.version
-            && record.digest != next.digest
+        let used = self.policy.selection.used_keys(&source.key());
+        let widened = used.is_none_or(|new| new.iter().any(|key| old.keys.binary_search(key).is_err()));
+        let by_versions = self.template_change().is_some_and(|deploy| {
+            keys(&deploy.before).as_ref() == Some(&old.keys) && source.content_version > deploy.after.meta.version
+        });
+        let by_times = source.written.as_ref().is_some_and(|write| self.is_after_last_deploy(write.at));
+        widened && record.digest != next.digest && (by_versions || by_times)
     }
 
     fn compare_absent(&self, record: SourceRecord, progress: Version) -> (SourceRecord, Option<Difference>) {

@@ -8,16 +8,12 @@ use crate::{
     blame,
     case::{Case, Setback},
     duration::floor,
+    limits::{MAX_HISTORY, MAX_LISTED},
     policy::Policy,
     state::State,
     step::{Action, Decision, Notice, Step},
     workload::Workload,
 };
-
-const HISTORY: usize = 10;
-
-/// How many changes a status lists, and how many keys of each.
-pub(super) const LISTED: usize = 20;
 
 /// The message of a reload that is about to be carried out.
 pub(super) const INTENDED: &str = "the intent is stored";
@@ -43,6 +39,7 @@ pub(super) struct Draft<'a> {
     /// A user has asked to skip, or to release, since the last pass.
     pub skip: bool,
     pub release: bool,
+    pub versions_went_back: bool,
     wake: Option<Timestamp>,
 }
 
@@ -77,6 +74,7 @@ impl<'a> Draft<'a> {
             stalled,
             skip,
             release,
+            versions_went_back: false,
             wake,
         }
     }
@@ -99,7 +97,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub fn notify(&mut self, reason: Reason, id: &str, message: impl Into<String>) {
+    pub fn notify(&mut self, reason: Reason, id: &str, message: impl AsRef<str>) {
         self.notices.push(Notice::new(reason, id, message));
     }
 
@@ -111,7 +109,7 @@ impl<'a> Draft<'a> {
 
     /// A reload that has just been decided.
     pub fn begin(&self, method: Method, mut changes: Vec<Change>) -> Reload {
-        changes.truncate(LISTED);
+        changes.truncate(MAX_LISTED);
         Reload {
             id: self.id.to_owned(),
             changes,
@@ -129,7 +127,7 @@ impl<'a> Draft<'a> {
     pub fn begin_instead(&mut self, method: Method, changes: Vec<Change>) -> Reload {
         let mut reload = self.begin(method, changes);
         if let Some(old) = &self.status.reload {
-            blame::inherit(&mut reload, old, LISTED);
+            blame::inherit(&mut reload, old, MAX_LISTED);
         }
         self.supersede();
         reload
@@ -160,7 +158,7 @@ impl<'a> Draft<'a> {
                 finished_at: floor(self.now),
             },
         );
-        history.truncate(HISTORY);
+        history.truncate(MAX_HISTORY);
     }
 
     pub fn use_up_release(&mut self) {
@@ -200,12 +198,25 @@ impl<'a> Draft<'a> {
         self.status.observed_generation = self.state.generation;
         summary::summarize(&mut self.status, self.stalled.as_ref(), &self.policy.problems, self.now);
         let stored = self.state.status.as_ref();
-        self.notices.extend(summary::new_warnings(stored, &self.status, &self.policy.problems));
+        let reason = self.status.reason;
+        if self.state.schema_revision == Some(1) {
+            summary::for_first_revision(&mut self.status);
+        }
+        self.notices.extend(summary::new_warnings(stored, &self.status, reason, &self.policy.problems));
         if stored != Some(&self.status) {
             // Set last, since they change too often to be a reason for a write.
             self.advance_records();
             self.status.workload_version = self.workload.meta.version.to_string();
-            return Flow::Continue(Decision { step: Step::WriteStatus(Box::new(self.status)), notices: self.notices });
+            if stored.is_none() {
+                // Nothing has told the CRD's revision yet. The reply to this write does.
+                summary::for_first_revision(&mut self.status);
+            }
+            let step = Step::WriteStatus(Box::new(self.status));
+            return Flow::Continue(Decision {
+                step,
+                notices: self.notices,
+                versions_went_back: self.versions_went_back,
+            });
         }
         let Some(action) = self.action else { return take(Step::Rest(self.wake)) };
         with_fresh_state(self.case)?;
@@ -232,6 +243,6 @@ pub(super) fn obstructed(stored: &ReloadStateStatus, setback: &Setback, now: Tim
     if status == *stored {
         Step::Rest(None).into()
     } else {
-        Decision { step: Step::WriteStatus(Box::new(status)), notices }
+        Decision::new(Step::WriteStatus(Box::new(status)), notices)
     }
 }

@@ -13,6 +13,7 @@ use crate::{
     job,
     kind::progress::Progress,
     marker,
+    source::SourceKey,
     step::Action,
     workload::{PauseState, Workload},
 };
@@ -23,7 +24,17 @@ impl Draft<'_> {
         self.status.pause = self.current_pause();
         let Some(mut reload) = self.status.reload.take() else { return Flow::Continue(()) };
 
-        let marked = reload.marker.as_ref().is_some_and(|marker| marker::is_on(self.workload, marker));
+        let has_marker = reload.marker.as_ref().is_some_and(|marker| marker::is_on(self.workload, marker));
+        let glimpse = self.last_carrier(&reload).filter(|_| !has_marker);
+        let altered = !has_marker && glimpse.is_none() && self.was_patched(&reload);
+        if altered {
+            reload.marker = None;
+            let message = "admission changed or removed the marker. The pod template changed all the same, so the \
+                rollout counts. Exempt the marker from that policy, or set reloader.rs/strategy";
+            self.notify(Reason::MarkerChanged, &reload.id, message);
+        }
+        let altered_earlier = reload.method == Method::Marker && reload.marker.is_none();
+        let marked = has_marker || altered || (altered_earlier && reload.stage != Stage::Intended);
         let learned = &self.case.learned;
         let ended = learned.ended_pause.as_ref().filter(|_| learned.done == Some(Action::Resume));
         let paused_at = self.status.pause.as_ref().map(|pause| &pause.paused_at).or(ended);
@@ -32,7 +43,6 @@ impl Draft<'_> {
         let unrolled = reload.stage == Stage::Intended || reload.reason == Reason::Paused;
         self.joinable = marked && unrolled && paused_throughout;
 
-        let glimpse = self.last_carrier(&reload).filter(|_| !marked);
         if reload.stage == Stage::Intended && !marked && glimpse.is_none() {
             self.status.reload = self.carry_out(reload, planned_pause)?;
             return Flow::Continue(());
@@ -61,6 +71,22 @@ impl Draft<'_> {
         [&change.before, &change.after].into_iter().find(|it| marker::is_on(it, marker)).map(|it| it.generation)
     }
 
+    /// Whether the intent's patch was made and changed the template, although the workload lacks the marker. To patch
+    /// again would start one rollout after another.
+    fn was_patched(&self, reload: &Reload) -> bool {
+        let (Stage::Intended, Some(marker)) = (reload.stage, &reload.marker) else { return false };
+        if matches!(&self.case.learned.done, Some(Action::Mark { marker: sent, .. }) if sent == marker) {
+            return true;
+        }
+        // The reply was lost. managedFields keep whole seconds, so a write in the second of the last reload may be that
+        // reload's.
+        let last_write = self.status.last_reload_time.map(duration::floor);
+        let written =
+            self.workload.marked_at >= Some(duration::floor(reload.started_at)) && self.workload.marked_at > last_write;
+        let changed = reload.template_digest.is_some() && reload.template_digest != self.workload.template_digest();
+        self.workload.marker_stripped && written && changed
+    }
+
     fn current_pause(&self) -> Option<Pause> {
         let PauseState::Timed { paused_at, .. } = &self.workload.pause else { return None };
         Some(Pause { paused_at: paused_at.clone(), deadline: pause::deadline(self.case, self.now)? })
@@ -85,7 +111,9 @@ impl Draft<'_> {
             }
             _ => {}
         }
-        let usable = |marker: &Marker| marker.place == self.policy.place && marker::is_genuine(marker);
+        let watches = |source: &SourceKey| self.policy.selection.considers(source);
+        let usable =
+            |marker: &Marker| marker.place == self.policy.place && marker::is_genuine(marker, self.workload, watches);
         let fits = reload.method == self.policy.method
             && reload.method != Method::Notify
             && self.policy.missing_template.is_none()
@@ -109,7 +137,9 @@ impl Draft<'_> {
             return Flow::Continue(Some(Reload { reason, deadline, message, ..reload }));
         }
 
-        if planned_pause.as_ref().is_some_and(|pause| pause.deadline > self.now) && self.would_pause() {
+        if planned_pause.as_ref().is_some_and(|pause| pause.deadline > self.now && marker::is_time(&pause.paused_at))
+            && self.would_pause()
+        {
             self.status.pause = planned_pause;
         }
         self.outstanding = true;
@@ -182,15 +212,22 @@ impl Draft<'_> {
     }
 
     fn follow_marker(&mut self, mut reload: Reload) -> Option<Reload> {
-        let marker = reload.marker.as_ref()?;
-        if self.status.pause.is_none() && self.completed_earlier(&reload, |last| marker::is_on(last, marker)) {
+        let carries = |workload: &Workload| match &reload.marker {
+            Some(marker) => marker::is_on(workload, marker),
+            None => workload.template_digest() != reload.template_digest,
+        };
+        if self.status.pause.is_none() && self.completed_earlier(&reload, carries) {
             return self.complete(&reload);
         }
         // Any other value is a later marker of some other reloader, whose rollout does as well as ours.
-        let earlier = |value: &&str| {
-            marker.previous.as_deref() == Some(value) || self.status.history.iter().any(|past| value.contains(&past.id))
-        };
-        if !marker::is_on(self.workload, marker) && marker::values(self.workload, marker).iter().all(earlier) {
+        let has_later_marker = reload.marker.as_ref().is_some_and(|marker| {
+            let is_earlier = |value: &&str| {
+                marker.previous.as_deref() == Some(value)
+                    || self.status.history.iter().any(|past| value.contains(&past.id))
+            };
+            !marker::values(self.workload, marker).iter().all(is_earlier)
+        });
+        if !carries(self.workload) && !has_later_marker {
             self.revert(&mut reload);
             return Some(reload);
         }

@@ -61,5 +61,5 @@ pub(super) fn end_if_due(case: &Case, now: Timestamp) -> Flow {
         PauseState::Leftover if case.in_scope() && !case.is_foreign() && policy.method == Method::Marker => Vec::new(),
         _ => return Flow::Continue(()),
     };
-    ControlFlow::Break(Decision { step: Step::Act(Action::Resume), notices })
+    ControlFlow::Break(Decision::new(Step::Act(Action::Resume), notices))
 }

@@ -5,7 +5,7 @@ use reloader_api::{Change, ChangeType, MarkerPlace, Method, Outcome, Pause, Pend
 use super::{
     Flow,
     compare::{Comparison, Difference, version},
-    draft::{Draft, LISTED},
+    draft::Draft,
     summary, take,
     wait::RECHECK_SOURCES,
     with_fresh_workload,
@@ -14,6 +14,7 @@ use crate::{
     case::TemplateChange,
     digest::Digest,
     duration::{after, floor},
+    limits::MAX_LISTED,
     marker,
     source::SourceKey,
     step::Step,
@@ -60,7 +61,7 @@ impl Draft<'_> {
             self.stalled = Some((Reason::NoPodTemplate, why.clone()));
             return Flow::Continue(());
         }
-        let Some(mut comparison) = self.compare() else { return Flow::Continue(()) };
+        let Some(mut comparison) = self.compare()? else { return Flow::Continue(()) };
         self.answer_probe()?;
         self.apply_skip(&mut comparison);
         if let Some(born) = self.case.subject.evidence.born {
@@ -179,13 +180,13 @@ impl Draft<'_> {
                     change.keys.append(&mut old.keys);
                     change.keys.sort();
                     change.keys.dedup();
-                    change.keys.truncate(LISTED);
+                    change.keys.truncate(MAX_LISTED);
                     *old = change;
                 }
                 None => reload.changes.push(change),
             }
         }
-        reload.changes.truncate(LISTED);
+        reload.changes.truncate(MAX_LISTED);
     }
 
     /// Leaves the changes to somebody else's rollout that began after all of them.
@@ -265,7 +266,7 @@ impl Draft<'_> {
                 record.owed |= starting_pods;
             }
         }
-        pending.changes.truncate(LISTED);
+        pending.changes.truncate(MAX_LISTED);
         self.status.pending = Some(pending);
         Flow::Continue(())
     }
@@ -286,6 +287,7 @@ impl Draft<'_> {
         }
         let cause = reload.changes.first().filter(|_| reload.method == Method::Marker);
         reload.marker = cause.map(|cause| marker::make(self.policy.place, self.workload, cause, &reload.id, self.now));
+        reload.template_digest = reload.marker.as_ref().and(self.workload.template_digest());
         if let Some(period) = self.policy.pause_period.filter(|_| self.would_pause()) {
             self.status.pause =
                 Some(Pause { paused_at: floor(self.now).to_string(), deadline: after(self.now, period) });

@@ -6,30 +6,91 @@
 //! ```
 //!
 //! Each step follows from what exists, read live. Once there is a stand-in, the Job is replaced even if the state is lost.
+//! Anyone can make a Job that looks like a stand-in, so nothing is done for one that this install cannot show it made.
 
 use std::ops::ControlFlow;
 
 use jiff::Timestamp;
-use reloader_api::{Method, Obstacle, Stage};
+use reloader_api::{Method, Obstacle, Reason, Stage};
 
 use super::{Flow, draft::Draft, ownership, rest_with, take, with_fresh_state, with_fresh_workload};
 use crate::{
-    case::Case,
+    case::{Case, Standing},
+    duration::floor,
     step::{Action, Notice, Step},
+    workload::Workload,
 };
+
+/// Whether the case has a stand-in that this install made.
+pub(super) fn is_under_way(case: &Case) -> bool {
+    let Some(stand_in) = &case.subject.stand_in else { return false };
+    let facts = case.subject.stand_in_facts;
+    let owns_state = owns_state(case, stand_in);
+    if !case.in_scope() {
+        // A copy of an old stand-in has its signature, and whoever may write states can forge the rest.
+        return facts.known_as_ours || (facts.signed && owns_state);
+    }
+    facts.known_as_ours || facts.signed || owns_state || is_intended(case, stand_in) || is_finished(case, stand_in)
+}
+
+fn owns_state(case: &Case, job: &Workload) -> bool {
+    case.state.as_ref().is_some_and(|state| state.owner.as_ref() == Some(&job.meta.uid))
+}
+
+/// Whether the operator's field manager created the stand-in after the stored intent to replace its Job.
+fn is_intended(case: &Case, stand_in: &Workload) -> bool {
+    let (Some(status), Some(original)) = (case.status(), &stand_in.stand_in) else { return false };
+    let Some(reload) = &status.reload else { return false };
+    reload.method == Method::ReplaceJob
+        && status.workload_uid == original.uid
+        && stand_in.marked_at.is_some()
+        && stand_in.meta.created >= floor(reload.started_at)
+}
+
+/// Whether the stand-in was created during a replacement that the state records as ended.
+fn is_finished(case: &Case, stand_in: &Workload) -> bool {
+    let (Some(status), Some(original)) = (case.status(), &stand_in.stand_in) else { return false };
+    let mut replacements = status.history.iter().filter(|past| past.method == Method::ReplaceJob);
+    status.workload_uid != original.uid
+        && replacements.any(|past| (past.started_at..=past.finished_at).contains(&stand_in.meta.created))
+}
 
 pub(super) fn advance(case: &Case, now: Timestamp) -> Flow {
     let status = case.status();
     let reload = status.and_then(|status| status.reload.as_ref());
     let intended = reload.is_some_and(|reload| reload.method == Method::ReplaceJob && reload.stage == Stage::Intended);
     let Some(stand_in) = case.subject.stand_in.as_deref() else { return Flow::Continue(()) };
+    if !is_under_way(case) {
+        return leave_alone(case, stand_in);
+    }
+    if case.rules.dry_run {
+        // The state stays as it is, for the install that finishes the replacement.
+        return take(Step::Rest(None));
+    }
     with_fresh_workload(case)?;
-    let Some(job) = case.subject.workload.as_deref() else { return act(case, Action::RestoreJob, now) };
+    let Some(job) = case.subject.workload.as_deref() else {
+        // If the new Job has been there, it is its user who has deleted it.
+        let replaced = case.subject.stand_in_facts.job_replaced
+            || case.learned.done == Some(Action::RestoreJob)
+            || is_finished(case, stand_in);
+        return match (replaced, stand_in.deleting) {
+            (_, true) => Flow::Continue(()),
+            (true, false) => act(case, Action::DeleteStandIn, now),
+            (false, false) => act(case, Action::RestoreJob, now),
+        };
+    };
+    if case.subject.standing == Standing::Unknown {
+        return take(Step::Rest(None));
+    }
     with_fresh_state(case)?;
 
     let recorded = status.is_some_and(|status| status.workload_uid == job.meta.uid);
     let original = stand_in.stand_in.as_ref().is_some_and(|it| it.uid == job.meta.uid);
-    let wanted = case.managed().is_some_and(|(_, policy)| policy.method == Method::ReplaceJob);
+    let wanted = match case.managed() {
+        Some((_, policy)) => policy.method == Method::ReplaceJob,
+        // A namespace that leaves the scope does not change the Job's version, so a delete may still be on its way.
+        None => !case.in_scope() && owns_state(case, stand_in),
+    };
     // Once the Job is on its way out the stand-in is all that is left of it, whatever has become of the intent.
     // Without a status nothing says that a deposed leader's delete is not on its way, so the stand-in must stay. An
     // opt-out changes the Job's version, which fails that delete.
@@ -44,7 +105,20 @@ pub(super) fn advance(case: &Case, now: Timestamp) -> Flow {
     if let (true, Some(state), Some(policy)) = (intended && !recorded, &case.state, &case.subject.policy) {
         return ControlFlow::Break(Draft::resume(case, job, policy, state, now).job_replaced()?);
     }
-    act(case, Action::DeleteStandIn, now)
+    if stand_in.deleting { Flow::Continue(()) } else { act(case, Action::DeleteStandIn, now) }
+}
+
+/// For a stand-in that nothing shows to be this install's. If its Job is gone, it may be all that is left of it.
+fn leave_alone(case: &Case, stand_in: &Workload) -> Flow {
+    if case.subject.workload.is_some() || !case.in_scope() {
+        return Flow::Continue(());
+    }
+    let message = format!(
+        "The Job {} says that it stands in for this one, and nothing shows that this install made it, so nothing is \
+         created from it. If the Job is missing, create it again; then delete the stand-in",
+        stand_in.meta.name
+    );
+    rest_with(vec![Notice::new(Reason::UnknownStandIn, &stand_in.meta.uid, message)])
 }
 
 /// Takes the action, or records why it failed.

@@ -7,6 +7,7 @@ use crate::{
     digest::Digest,
     duration::{ceil, floor},
     step::Notice,
+    text::printable,
 };
 
 const MISCONFIGURED: &str = "Misconfigured";
@@ -23,6 +24,7 @@ pub(super) fn cause(changes: &[Change]) -> String {
 /// The changes in words.
 pub(super) fn describe(changes: &[Change]) -> String {
     let mut text = changes.iter().take(3).map(Change::to_string).collect::<Vec<_>>().join(", ");
+    text = printable(&text).into_owned();
     if text.len() > 600 {
         text.truncate(text.floor_char_boundary(600));
         text += "...";
@@ -113,16 +115,27 @@ pub(super) fn summarize(
     (status.phase, status.reason, status.message, status.until) = (phase, reason, message, until.map(ceil));
 }
 
+/// Puts an older reason in place of each that the CRD's first revision would refuse.
+pub(super) fn for_first_revision(status: &mut ReloadStateStatus) {
+    let conditions = status.conditions.iter_mut().map(|condition| &mut condition.reason);
+    for reason in conditions.chain([&mut status.reason]) {
+        if *reason == Reason::WorkloadUnreadable {
+            *reason = Reason::NoPodTemplate;
+        }
+    }
+}
+
 /// A Warning for each trouble with the workload's own definition that the stored status does not show yet.
 pub(super) fn new_warnings(
     stored: Option<&ReloadStateStatus>,
     status: &ReloadStateStatus,
+    reason: Reason,
     problems: &[String],
 ) -> Vec<Notice> {
     let known = stored.and_then(|stored| stored.conditions.iter().find(|condition| condition.type_ == MISCONFIGURED));
     let new = problems.iter().filter(|problem| known.is_none_or(|known| !known.message.contains(*problem)));
-    let stalled = matches!(status.reason, Reason::TooManySources | Reason::NoPodTemplate)
-        && stored.is_none_or(|stored| stored.reason != status.reason);
-    let stalled = stalled.then(|| Notice::new(status.reason, &status.message, &status.message));
+    let stalled = matches!(reason, Reason::TooManySources | Reason::NoPodTemplate | Reason::WorkloadUnreadable)
+        && stored.is_none_or(|stored| stored.message != status.message);
+    let stalled = stalled.then(|| Notice::new(reason, &status.message, &status.message));
     new.map(|problem| Notice::new(Reason::InvalidAnnotation, problem, problem)).chain(stalled).collect()
 }

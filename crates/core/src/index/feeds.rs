@@ -77,6 +77,16 @@ impl Feeds {
         self.0.entry(feed.resource.clone()).or_default().entry(feed.namespace.clone().unwrap_or_default()).or_default()
     }
 
+    /// Puts back to the start every feed that has had a list.
+    pub fn restart(&mut self) {
+        for position in self.0.values_mut().flat_map(BTreeMap::values_mut) {
+            if position.status == FeedStatus::Synced {
+                position.status = FeedStatus::Loading;
+            }
+            position.version = 0;
+        }
+    }
+
     pub fn all(&self) -> impl Iterator<Item = (&Resource, &Position)> {
         self.0.iter().flat_map(|(resource, feeds)| feeds.values().map(move |position| (resource, position)))
     }

@@ -107,7 +107,9 @@ impl Index {
             self.gate.queued.remove(&(since, key.clone()));
         }
         self.gate.queued.extend(new.and_then(queued_since).map(|since| (since, key.clone())));
-        set(&mut self.gate.rolling, key.clone(), reload.is_some_and(holds_place));
+        // Without its template the rollout cannot be followed, and would keep its place for ever.
+        let set_aside = new.is_some_and(|status| status.reason == Reason::WorkloadUnreadable);
+        set(&mut self.gate.rolling, key.clone(), reload.is_some_and(holds_place) && !set_aside);
         let failed = reload.is_some_and(|reload| blamed(reload).next().is_some());
         if set(&mut self.gate.failed, key.clone(), failed) || failed {
             self.touch(&key.namespace, |entry| {

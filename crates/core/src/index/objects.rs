@@ -8,7 +8,7 @@ use std::{
 use super::{Feed, FeedStatus, Index, Resource};
 use crate::{
     digest::DigestKey,
-    object::{DecodeError, Meta, OnlyMeta, Version, shallow},
+    object::{DecodeError, Meta, OnlyMeta, Version},
     policy::holds,
     rules::{Rules, annotation},
     source::{Report, Source, SourceKey},
@@ -40,6 +40,8 @@ pub struct NamespaceInfo {
     pub selected: bool,
     /// It carries a hold.
     pub held: bool,
+    /// It could not be projected, so neither is known.
+    pub unreadable: bool,
 }
 
 /// How a version of an object came.
@@ -53,18 +55,13 @@ pub(super) enum Via {
 }
 
 impl Object {
-    /// Projects an object of `resource`. An error fails a whole list, so nothing that a user can write may cause one.
+    /// Projects an object of `resource`. Only a damaged reply causes an error, and nothing that a user can write.
     pub fn parse(
         resource: &Resource,
         json: &[u8],
         rules: &Rules,
         key: Option<&DigestKey>,
     ) -> Result<Self, DecodeError> {
-        Self::read(resource, json, rules, key)
-            .or_else(|error| Self::read(resource, &shallow(json).ok_or(error)?, rules, key))
-    }
-
-    fn read(resource: &Resource, json: &[u8], rules: &Rules, key: Option<&DigestKey>) -> Result<Self, DecodeError> {
         Ok(match resource {
             Resource::Sources(kind) => Self::Source(Arc::new(Source::parse(*kind, json, rules, key)?)),
             Resource::Reports => {
@@ -76,11 +73,27 @@ impl Object {
                 let OnlyMeta { metadata } = serde_json::from_slice(json)?;
                 Self::Namespace(Box::new(NamespaceInfo {
                     meta: metadata.identity()?,
-                    selected: rules.scope.namespace_selector.matches(&metadata.labels),
-                    held: metadata.annotations.get(annotation::HOLD).is_some_and(|value| holds(value)),
+                    selected: rules.scope.namespace_selector.matches(|key| metadata.labels.text_of(key)),
+                    held: metadata.annotations.text_of(annotation::HOLD).is_some_and(|value| holds(&value)),
+                    unreadable: false,
                 }))
             }
         })
+    }
+
+    /// What takes the place of an object that [`parse`](Self::parse) failed on, where its absence would mislead.
+    pub fn set_aside(resource: &Resource, meta: Meta, json: &[u8], rules: &Rules, why: &DecodeError) -> Option<Self> {
+        match resource {
+            Resource::Sources(kind) => Some(Self::Source(Arc::new(Source::unreadable(*kind, meta)))),
+            Resource::Workloads(kind) => {
+                Some(Self::Workload(Arc::new(Workload::undecodable(kind, meta, json, &rules.annotations, why))))
+            }
+            Resource::Namespaces => {
+                Some(Self::Namespace(Box::new(NamespaceInfo { meta, unreadable: true, ..NamespaceInfo::default() })))
+            }
+            // Every write of a state is conditional, and a pod's report that goes missing is no change.
+            Resource::States | Resource::Reports => None,
+        }
     }
 
     /// Its identity.
@@ -111,18 +124,40 @@ impl Object {
 }
 
 impl Index {
+    /// Whether a list goes back on what the index has been told, as after etcd was restored from a snapshot. The
+    /// cluster may have passed its old version again since, so the version of each object counts too.
+    pub fn is_contradicted_by(&self, feed: &Feed, objects: &[Object], version: Version) -> bool {
+        let delivered = self.feeds.position(&feed.resource, feed.namespace.as_deref().unwrap_or_default()).version;
+        let went_back = |object: &Object| {
+            self.version_of(object).is_some_and(|known| known <= version && object.meta().version < known)
+        };
+        version < delivered || objects.iter().any(went_back)
+    }
+
+    fn version_of(&self, object: &Object) -> Option<Version> {
+        let space = self.spaces.get(object.namespace())?;
+        let meta = match object {
+            Object::Source(source) => return Some(space.shelf.get(&source.key())?.meta.version),
+            Object::Workload(workload) if workload.stand_in.is_none() => {
+                &self.entry(&workload.key())?.workload.as_ref()?.meta
+            }
+            Object::State(state) => &self.entry(&state.key())?.state.as_ref()?.meta,
+            Object::Namespace(_) => &space.info.as_ref()?.meta,
+            Object::Workload(_) | Object::Report(_) => return None,
+        };
+        Some(meta.version)
+    }
+
     /// Takes in a complete list. What it lacks has been deleted.
     pub fn listed(&mut self, feed: &Feed, objects: Vec<Object>, version: Version) {
-        // A list is never older than an earlier one, unless etcd was restored from a snapshot.
-        let rewound = version < self.feeds.get_mut(feed).version;
         let mut names: HashMap<&str, HashSet<&str>> = HashMap::new();
-        for object in objects.iter().filter(|_| !rewound) {
+        for object in &objects {
             names.entry(object.namespace()).or_default().insert(&object.meta().name);
         }
         let known = self.namespaces_of(feed).into_iter().flat_map(|namespace| self.known(&feed.resource, &namespace));
         let listed = |it: &Object| names.get(it.namespace()).is_some_and(|names| names.contains(&*it.meta().name));
         for gone in known.filter(|known| !listed(known)).collect::<Vec<_>>() {
-            self.remove(&gone, if rewound { Version::MAX } else { version });
+            self.remove(&gone, version);
         }
         for object in objects {
             self.put(object, Via::List);
@@ -176,7 +211,7 @@ impl Index {
 
     fn put(&mut self, object: Object, via: Via) {
         match object {
-            Object::Source(source) => self.put_source(source),
+            Object::Source(source) => self.put_source(source, via),
             Object::Report(report) => self.put_report(*report),
             Object::Workload(workload) => self.put_workload(workload, via),
             Object::State(state) => {
@@ -192,9 +227,9 @@ impl Index {
             Object::Namespace(info) => {
                 let name = info.meta.name.clone();
                 let slot = &mut self.space(&name).info;
-                let old = slot.as_ref().map(|old| (old.meta.version, (old.selected, old.held)));
-                if old.is_none_or(|(version, _)| version < info.meta.version) {
-                    let changed = old.is_none_or(|(_, flags)| flags != (info.selected, info.held));
+                let old = slot.as_ref().map(|old| (old.meta.version, (old.selected, old.held, old.unreadable)));
+                if old.is_none_or(|(version, (.., unreadable))| version < info.meta.version || unreadable) {
+                    let changed = old.is_none_or(|(_, flags)| flags != (info.selected, info.held, info.unreadable));
                     *slot = Some(*info);
                     if changed {
                         self.namespace_changed(&name);

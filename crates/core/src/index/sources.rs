@@ -4,9 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use reloader_api::SourceKind;
 
-use super::{Entry, FeedStatus, Index, Resource};
+use super::{Entry, FeedStatus, Index, Resource, objects::Via};
 use crate::{
     case::{Sources, Standing},
+    limits::MAX_SOURCES,
     object::Version,
     policy::Selection,
     source::{Content, Report, Source, SourceKey},
@@ -40,7 +41,7 @@ impl Shelf {
     /// The source, and for a SecretProviderClass what its pods report.
     pub fn get(&self, key: &SourceKey) -> Option<Arc<Source>> {
         let source = self.sources.get(key)?;
-        if key.kind != SourceKind::SecretProviderClass {
+        if !matches!(source.content, Content::Reports(_)) {
             return Some(source.clone());
         }
         let from = self.reports.range((key.name.clone(), String::new())..).map(|(_, report)| report);
@@ -84,7 +85,7 @@ impl Index {
         }
     }
 
-    pub(super) fn put_source(&mut self, mut source: Arc<Source>) {
+    pub(super) fn put_source(&mut self, mut source: Arc<Source>, via: Via) {
         let (key, namespace) = (source.key(), source.meta.namespace.clone());
         let first_list = self.feeds.position(&Resource::Sources(key.kind), &namespace).version == 0;
         let shelf = &mut self.space(&namespace).shelf;
@@ -100,7 +101,20 @@ impl Index {
             return;
         }
         // A source that starts or stops being watched, or is digested under another key, takes a new baseline.
-        if old.as_ref().is_some_and(|old| old.flags != source.flags || key_id(old) != key_id(&source)) {
+        // One write that changes the data and adds `match`, or removes `ignore`, is a change all the same.
+        let flags_changed = old.as_ref().is_some_and(|old| old.flags != source.flags);
+        let new_baseline = old.as_ref().is_some_and(|old| {
+            let unreadable = old.content == Content::Unreadable || source.content == Content::Unreadable;
+            unreadable
+                || key_id(old) != key_id(&source)
+                || old.flags.unselected != source.flags.unselected
+                || (flags_changed && same_content.is_some())
+        });
+        if flags_changed && via == Via::Watch {
+            self.note_flags_change(&namespace, &key);
+        }
+        let shelf = &mut self.space(&namespace).shelf;
+        if new_baseline || (flags_changed && via != Via::Watch) {
             shelf.previous.remove(&key);
             self.source_changed(&namespace, &key, None);
         } else if same_content.is_none() {
@@ -111,6 +125,12 @@ impl Index {
         } else if old.is_some_and(|old| old.meta.version != source.meta.version) {
             // A decision may be waiting for the cache to reach this version.
             self.touch(&namespace, |entry| entry.awaits(&key, source.meta.version));
+        }
+    }
+
+    fn note_flags_change(&mut self, namespace: &str, key: &SourceKey) {
+        for entry in self.space(namespace).entries.values_mut() {
+            entry.saw_selection_change |= entry.policy.as_ref().is_some_and(|it| it.selection.considers(key));
         }
     }
 
@@ -161,13 +181,16 @@ impl Index {
     fn source_changed(&mut self, namespace: &str, key: &SourceKey, change: Option<(Version, Option<Arc<Source>>)>) {
         let outside = self.standing(namespace) == Standing::Outside;
         let Some(space) = self.spaces.get_mut(namespace).filter(|_| !outside) else { return };
+        let now = space.shelf.sources.get(key).map(|source| source.flags);
         for (name, entry) in &mut space.entries {
             let Some(policy) = entry.policy.as_ref().filter(|policy| policy.selection.considers(key)) else { continue };
             if let Some((version, before)) = &change
                 && *version > entry.since
-                && policy.selection.rule(key, before.as_ref().map(|before| before.flags)).is_ok()
-                && !entry.has_record(key)
-                && entry.priors.len() < crate::MAX_SOURCES
+                && let was = before.as_ref().map(|before| before.flags)
+                && policy.selection.rule(key, now.or(was)).is_ok()
+                // A record of a source that was not watched until now is on its way out.
+                && (!entry.has_record(key) || policy.selection.rule(key, was).is_err())
+                && entry.priors.len() < MAX_SOURCES
             {
                 entry.priors.entry(key.clone()).or_insert_with(|| before.clone());
             }

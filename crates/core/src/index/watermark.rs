@@ -3,16 +3,24 @@
 //! A workload without a state has either lost it, or was created while no operator ran. Only in the second case may
 //! first sight be more than a baseline. The leader keeps the watermark on its Lease to tell the two apart.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, FeedStatus, Index, Resource};
-use crate::{digest::Digest, duration::after, kind::Family, workload::Workload};
+use crate::{
+    digest::Digest,
+    duration::{after, floor},
+    kind::Family,
+    workload::Workload,
+};
 
 /// How many workloads it lists one by one. Beyond that its time moves on, and the oldest count as accounted for.
 const MOST_LISTED: usize = 500;
+
+/// How many namespaces it lists in which a state is refused. An annotation holds 256 KiB.
+const MAX_REFUSED: usize = 2000;
 
 /// Every workload created before `time`, and those in `also`, has had a state or needed none.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +32,9 @@ pub struct Watermark {
     /// Short hashes of the UIDs of later workloads.
     #[serde(default)]
     pub also: BTreeSet<String>,
+    /// The namespaces in which a workload still waits for a state that could not be written, and since when.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub refused: BTreeMap<String, Timestamp>,
 }
 
 fn tag(workload: &Workload) -> String {
@@ -41,9 +52,36 @@ impl Index {
     /// Takes over the watermark from the Lease. One of another scope says nothing.
     pub fn adopt_watermark(&mut self, stored: Option<Watermark>) {
         self.watermark = stored.filter(|stored| stored.scope == self.rules.scope_fingerprint());
+        self.inherited.clone_from(&self.watermark);
+        self.refused = self.watermark.as_ref().map(|it| it.refused.clone()).unwrap_or_default();
     }
 
-    pub(super) fn is_unseen(&self, entry: &Entry) -> bool {
+    /// Notes that the first state of a workload in the namespace could not be written, as under a quota. Its baseline
+    /// is in this replica's memory only, so the next leader must know from when on to look for edits.
+    pub fn note_refused_state(&mut self, namespace: &str, now: Timestamp) {
+        if self.refused.len() < MAX_REFUSED {
+            self.refused.entry(namespace.to_owned()).or_insert(floor(now));
+        }
+    }
+
+    /// If the workload has never had a state: the time from which on its sources may have changed unseen.
+    pub(super) fn unseen_since(&self, entry: &Entry) -> Option<Timestamp> {
+        if self.is_unseen(entry) {
+            return Some(Timestamp::MIN);
+        }
+        let namespace = &entry.workload.as_ref()?.meta.namespace;
+        if entry.accounted || !self.refused.contains_key(namespace) {
+            return None;
+        }
+        self.inherited.as_ref()?.refused.get(namespace).copied()
+    }
+
+    /// If no watch of this replica has shown a source become watched: since when no leader may have seen that either.
+    pub(super) fn unwatched_since(&self, entry: &Entry) -> Option<Timestamp> {
+        if entry.saw_selection_change { None } else { Some(self.inherited.as_ref()?.time) }
+    }
+
+    fn is_unseen(&self, entry: &Entry) -> bool {
         let Some((mark, workload)) = self.watermark.as_ref().zip(entry.workload.as_ref()) else { return false };
         !entry.accounted && !mark.covers(workload)
     }
@@ -68,7 +106,12 @@ impl Index {
                 time = after(one_too_many.meta.created, SignedDuration::from_secs(1));
             }
             let also = later.into_iter().filter(|workload| workload.meta.created >= time).map(tag).collect();
-            self.watermark = Some(Watermark { scope: self.rules.scope_fingerprint(), time, also });
+            if self.entries().all(|entry| entry.outdated.is_none()) {
+                let waiting: BTreeSet<_> = self.without_state().map(|it| it.meta.namespace.clone()).collect();
+                self.refused.retain(|namespace, _| waiting.contains(namespace));
+            }
+            let refused = self.refused.clone();
+            self.watermark = Some(Watermark { scope: self.rules.scope_fingerprint(), time, also, refused });
         }
         self.watermark.as_ref()
     }

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use super::{Entry, Index, objects::Via};
 use crate::{
-    case::{Evidence, Standing, TemplateChange, drop_settled},
-    kind::{Family, progress::Progress},
+    case::{Evidence, StandInFacts, Standing, TemplateChange, drop_settled},
+    kind::progress::Progress,
     object::Version,
-    policy::Policy,
     source::SourceKey,
     state::{Key, State},
     workload::Workload,
@@ -29,14 +28,17 @@ impl Entry {
     fn set_workload(&mut self, workload: Option<Arc<Workload>>) {
         if self.workload.as_ref().map(|it| &it.meta.uid) != workload.as_ref().map(|it| &it.meta.uid) {
             let since = workload.as_ref().map_or(0, |workload| workload.meta.version);
-            *self = Self { state: self.state.take(), stand_in: self.stand_in.take(), since, ..Self::default() };
+            let (state, stand_in, stand_in_facts) = (self.state.take(), self.stand_in.take(), self.stand_in_facts);
+            *self = Self { state, stand_in, stand_in_facts, since, ..Self::default() };
         }
         self.workload = workload;
     }
 
     fn note_template_change(&mut self, before: &Arc<Workload>, after: &Arc<Workload>) {
         let Evidence { template_change: known, .. } = &mut self.evidence;
-        let changed = after.generation > before.generation && after.template_digest() != before.template_digest();
+        let readable = before.unreadable.is_none() && after.unreadable.is_none();
+        let changed =
+            readable && after.generation > before.generation && after.template_digest() != before.template_digest();
         if changed && known.as_ref().is_none_or(|known| known.after.meta.version < after.meta.version) {
             *known = Some(TemplateChange { before: before.clone(), after: after.clone() });
         }
@@ -44,7 +46,7 @@ impl Entry {
 }
 
 impl Index {
-    fn entry_mut(&mut self, key: &Key) -> &mut Entry {
+    pub(super) fn entry_mut(&mut self, key: &Key) -> &mut Entry {
         self.space(&key.namespace).entries.entry(key.name.clone()).or_default()
     }
 
@@ -61,22 +63,32 @@ impl Index {
         let key = workload.key();
         let entry = self.entry_mut(&key);
         let slot = if workload.stand_in.is_some() { &entry.stand_in } else { &entry.workload };
-        let newer = slot.as_ref().is_none_or(|old| old.meta.version < workload.meta.version);
+        // A version that was set aside because its reply was damaged may come again in one piece.
+        let replaces = |old: &Arc<Workload>| {
+            old.meta.version < workload.meta.version
+                || (old.meta.version == workload.meta.version && old.unreadable != workload.unreadable)
+        };
+        let newer = slot.as_ref().is_none_or(replaces);
         if workload.stand_in.is_some() {
             if newer {
+                if entry.stand_in.as_ref().is_none_or(|old| old.meta.uid != workload.meta.uid) {
+                    entry.stand_in_facts = StandInFacts::default();
+                }
                 entry.stand_in = Some(workload);
+                self.note_stand_in(&key);
                 self.dirty.insert(key);
             }
             return;
         }
         let same_inputs = entry.workload.as_ref().is_some_and(|old| {
-            (&old.meta.uid, &old.annotations, &old.template, &old.template_ref, old.controlled)
+            (&old.meta.uid, &old.annotations, &old.template, &old.template_ref, old.controlled, &old.unreadable)
                 == (
                     &workload.meta.uid,
                     &workload.annotations,
                     &workload.template,
                     &workload.template_ref,
                     workload.controlled,
+                    &workload.unreadable,
                 )
         });
         if newer {
@@ -98,12 +110,35 @@ impl Index {
             *last_complete = Some(workload.clone());
         }
         if newer && !same_inputs {
-            self.read_policy(&key, via == Via::Watch);
-            self.refresh_borrowers(&workload);
+            self.outdate_policy(&key, (via == Via::Watch).then_some(workload.meta.version));
+            self.outdate_referrers(&workload);
         }
+        self.note_stand_in(&key);
         // Otherwise a run that reads the workload would call for itself again, for as long as the watch lags.
         if newer || via != Via::Answer {
             self.dirty.insert(key);
+        }
+    }
+
+    /// Takes in the answer to the creation of a stand-in.
+    pub fn created_stand_in(&mut self, stand_in: Arc<Workload>) {
+        let key = stand_in.key();
+        self.offer(super::Object::Workload(stand_in.clone()));
+        if self.entry(&key).and_then(|it| it.stand_in.as_ref()).is_some_and(|it| it.meta.uid == stand_in.meta.uid) {
+            self.entry_mut(&key).stand_in_facts.known_as_ours = true;
+        }
+    }
+
+    /// Remembers what the state and the Job show of a stand-in, since either can be deleted before it is.
+    fn note_stand_in(&mut self, key: &Key) {
+        let in_scope = self.may_be_in_scope(&key.namespace);
+        let Entry { stand_in: Some(stand_in), stand_in_facts: facts, workload, state, .. } = self.entry_mut(key) else {
+            return;
+        };
+        let owns_state = state.as_ref().is_some_and(|state| state.owner.as_ref() == Some(&stand_in.meta.uid));
+        facts.known_as_ours |= owns_state && in_scope;
+        if let (Some(job), Some(original)) = (workload, &stand_in.stand_in) {
+            facts.job_replaced |= job.meta.uid != original.uid && job.meta.created >= stand_in.meta.created;
         }
     }
 
@@ -122,7 +157,7 @@ impl Index {
             entry.stand_in.take_if(|old| old.meta.version <= until);
         } else if entry.workload.as_ref().is_some_and(|old| old.meta.version <= until) {
             entry.set_workload(None);
-            self.refresh_borrowers(workload);
+            self.outdate_referrers(workload);
         }
         self.changed(key);
     }
@@ -131,6 +166,7 @@ impl Index {
         let entry = self.entry_mut(key);
         let old = std::mem::replace(&mut entry.state, state.clone());
         self.account(key);
+        self.note_stand_in(key);
         self.changed(key.clone());
         self.regate(key, old.as_deref(), state.as_deref());
     }
@@ -143,20 +179,27 @@ impl Index {
     }
 
     pub(super) fn namespace_changed(&mut self, namespace: &str) {
+        let in_scope = self.may_be_in_scope(namespace);
         for name in self.space(namespace).entries.keys().cloned().collect::<Vec<_>>() {
             let key = Key { namespace: namespace.to_owned(), name };
+            if self.entry(&key).is_some_and(|entry| entry.outdated.is_some() || entry.policy_in_scope != in_scope) {
+                self.outdate_policy(&key, None);
+            }
             self.account(&key);
             self.dirty.insert(key);
         }
     }
 
     /// Forgets what was kept for the first baseline, once the state has it or there is to be no state.
-    fn account(&mut self, key: &Key) {
+    pub(super) fn account(&mut self, key: &Key) {
         let outside = self.standing(&key.namespace) == Standing::Outside;
         let entry = self.entry_mut(key);
         let (Some(workload), Some(policy)) = (entry.workload.clone(), entry.policy.clone()) else { return };
         let status = entry.state.as_ref().and_then(|state| state.status.as_ref());
-        let known = policy.missing_template.is_none() || workload.template_ref.is_none();
+        let known = entry.outdated.is_none()
+            && entry.policy_in_scope
+            && workload.unreadable.is_none()
+            && (policy.missing_template.is_none() || workload.template_ref.is_none());
         entry.accounted |= outside
             || known && !policy.selection.is_opted_in()
             || status.is_some_and(|it| it.workload_uid == workload.meta.uid);
@@ -167,43 +210,5 @@ impl Index {
             drop_settled(&mut priors, &state, (&workload.meta.uid, &policy.selection), |it| shelf.get(it).is_some());
         }
         self.entry_mut(key).priors = priors;
-    }
-
-    /// Reads the policy anew. `by_event` says that the workload's version is that of the change.
-    fn read_policy(&mut self, key: &Key, by_event: bool) {
-        let Some(workload) = self.entry(key).and_then(|entry| entry.workload.clone()) else { return };
-        let lender = workload.template_ref.as_ref().and_then(|name| {
-            let kind = self.rules.scope.kinds.iter().find(|kind| kind.family == Family::Deployment)?;
-            self.entry(&Key::of(kind, &key.namespace, name))?.workload.as_ref()
-        });
-        let policy = Arc::new(Policy::read(&self.rules, &workload, lender.unwrap_or(&workload).template.as_deref()));
-        let old = self.entry_mut(key).policy.replace(policy.clone());
-        if by_event && old.as_ref().is_none_or(|old| old.selection != policy.selection) {
-            // The sources' watch may have been the faster one, and delivered a change that came after this one.
-            let space = self.space(&key.namespace);
-            let overtaken = space.shelf.changed_after(&policy.selection, workload.meta.version);
-            let new = overtaken
-                .into_iter()
-                .filter(|(source, _)| old.as_ref().is_none_or(|old| !old.selection.considers(source)));
-            self.entry_mut(key).priors.extend(new);
-        }
-        self.account(key);
-    }
-
-    /// Reads the policies of the Argo Rollouts whose `workloadRef` names this workload.
-    fn refresh_borrowers(&mut self, lender: &Workload) {
-        let namespace = &lender.meta.namespace;
-        let rollouts = self.rules.scope.kinds.iter().find(|kind| kind.family == Family::Rollout);
-        let Some(rollouts) = rollouts.filter(|_| lender.kind.family == Family::Deployment) else { return };
-        let prefix = format!("{rollouts}-");
-        let entries = self.spaces.get(namespace).into_iter().flat_map(|space| space.entries.range(prefix.clone()..));
-        let borrowers =
-            entries.take_while(|(name, _)| name.starts_with(&prefix)).filter_map(|(_, entry)| entry.workload.as_ref());
-        let keys: Vec<_> =
-            borrowers.filter(|it| it.template_ref.as_ref() == Some(&lender.meta.name)).map(|it| it.key()).collect();
-        for key in keys {
-            self.read_policy(&key, false);
-            self.dirty.insert(key);
-        }
     }
 }

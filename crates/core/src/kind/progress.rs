@@ -1,9 +1,15 @@
 //! What each kind's spec and status say about its rollout.
 
-use serde_json::Value;
+use serde::Deserialize;
 
 use super::Family;
-use crate::object::items;
+use crate::{
+    json::{Lenient, List, Raw},
+    text::{printable, truncate},
+};
+
+/// How much of a controller's message is passed on.
+const MAX_MESSAGE_BYTES: usize = 300;
 
 /// How far the rollout of the current spec is.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -38,6 +44,87 @@ pub struct Rollout {
     pub replicas: Option<i64>,
 }
 
+/// The fields of a spec that bear on a rollout, in any kind.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+struct Spec<'a> {
+    replicas: Lenient<Option<i64>>,
+    paused: Lenient<bool>,
+    update_strategy: Lenient<UpdateStrategy>,
+    triggers: List<'a, Trigger>,
+    restart_at: Lenient<Option<String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct UpdateStrategy {
+    r#type: Lenient<String>,
+    rolling_update: Lenient<RollingUpdate>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RollingUpdate {
+    partition: i64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Trigger {
+    r#type: String,
+}
+
+/// The fields of a status that bear on a rollout, in any kind.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+struct Status<'a> {
+    observed_generation: Raw<'a>,
+    conditions: List<'a, Condition>,
+    replicas: Lenient<i64>,
+    updated_replicas: Lenient<Option<i64>>,
+    available_replicas: Lenient<Option<i64>>,
+    ready_replicas: Lenient<i64>,
+    desired_number_scheduled: Lenient<i64>,
+    current_number_scheduled: Lenient<i64>,
+    updated_number_scheduled: Lenient<i64>,
+    number_available: Lenient<i64>,
+    phase: Lenient<String>,
+    message: Lenient<Option<String>>,
+    reason: Lenient<Option<String>>,
+    restarted_at: Lenient<Option<String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: Lenient<String>,
+    status: Lenient<String>,
+    message: Lenient<Option<String>>,
+    reason: Lenient<Option<String>>,
+}
+
+impl Status<'_> {
+    fn condition(&self, name: &str) -> Option<Condition> {
+        self.conditions.find(|condition| *condition.r#type == name)
+    }
+
+    /// Argo Rollouts writes the number as a string.
+    fn observed_generation(&self) -> Option<i64> {
+        self.observed_generation.decode().or_else(|| self.observed_generation.text()?.parse().ok())
+    }
+
+    /// Why the controller has given up on the rollout, if it has.
+    fn stalled(&self) -> Option<String> {
+        let progressing = self.condition("Progressing")?;
+        (*progressing.status == "False").then(|| explanation(&progressing.message, &progressing.reason))
+    }
+}
+
+fn explanation(message: &Option<String>, reason: &Option<String>) -> String {
+    let text = message.as_deref().or(reason.as_deref()).unwrap_or("it gives no reason");
+    printable(truncate(text, MAX_MESSAGE_BYTES)).into_owned()
+}
+
 /// The numbers that most kinds report, under differing names.
 struct Counts {
     wanted: i64,
@@ -49,12 +136,12 @@ struct Counts {
 }
 
 impl Counts {
-    fn replicated(spec: &Value, status: &Value) -> Self {
+    fn replicated(spec: &Spec, status: &Status) -> Self {
         Self {
-            wanted: spec["replicas"].as_i64().unwrap_or(1),
-            total: count(&status["replicas"]),
-            updated: count(&status["updatedReplicas"]),
-            available: count(&status["availableReplicas"]),
+            wanted: spec.replicas.unwrap_or(1),
+            total: *status.replicas,
+            updated: status.updated_replicas.unwrap_or(0),
+            available: status.available_replicas.unwrap_or(0),
             kept: 0,
         }
     }
@@ -75,83 +162,70 @@ impl Counts {
     }
 }
 
-fn count(value: &Value) -> i64 {
-    value.as_i64().unwrap_or(0)
-}
-
-fn condition<'a>(status: &'a Value, name: &str) -> Option<&'a Value> {
-    items(&status["conditions"]).iter().find(|condition| condition["type"] == name)
-}
-
-fn explanation(holder: &Value) -> String {
-    holder["message"].as_str().or(holder["reason"].as_str()).unwrap_or("it gives no reason").chars().take(300).collect()
-}
-
 /// Reads the rollout of a workload at `generation`.
-pub fn read(family: Family, generation: i64, spec: &Value, status: &Value) -> Rollout {
-    // Argo Rollouts writes the number as a string.
-    let observed_generation = &status["observedGeneration"];
-    let observed_generation = observed_generation.as_i64().or_else(|| observed_generation.as_str()?.parse().ok());
-    let observed = observed_generation.is_some_and(|seen| seen >= generation);
-    let paused = spec["paused"] == true;
-    let on_delete = spec["updateStrategy"]["type"] == "OnDelete";
-    let stalled =
-        || condition(status, "Progressing").filter(|condition| condition["status"] == "False").map(explanation);
-    let counts = Counts::replicated(spec, status);
+pub fn read(family: Family, generation: i64, spec: Raw, status: Raw) -> Rollout {
+    let spec: Spec = spec.or_default();
+    let status: Status = status.or_default();
+    let observed = status.observed_generation().is_some_and(|seen| seen >= generation);
+    let on_delete = *spec.update_strategy.r#type == "OnDelete";
+    let counts = Counts::replicated(&spec, &status);
     match family {
-        Family::Deployment => counts.judge(observed, paused, false, stalled()),
+        Family::Deployment => counts.judge(observed, *spec.paused, false, status.stalled()),
         Family::StatefulSet => {
-            let kept = count(&spec["updateStrategy"]["rollingUpdate"]["partition"]);
+            let kept = spec.update_strategy.rolling_update.partition;
             Counts { kept, ..counts }.judge(observed, false, on_delete, None)
         }
         Family::DaemonSet => Counts {
-            wanted: count(&status["desiredNumberScheduled"]),
-            total: count(&status["currentNumberScheduled"]),
-            updated: count(&status["updatedNumberScheduled"]),
-            available: count(&status["numberAvailable"]),
+            wanted: *status.desired_number_scheduled,
+            total: *status.current_number_scheduled,
+            updated: *status.updated_number_scheduled,
+            available: *status.number_available,
             kept: 0,
         }
         .judge(observed, false, on_delete, None),
         Family::DeploymentConfig => {
-            let triggers = spec["triggers"].as_array();
-            let manual = triggers.is_some_and(|all| !all.iter().any(|trigger| trigger["type"] == "ConfigChange"));
-            counts.judge(observed, paused, manual, stalled())
+            let on_change = spec.triggers.find(|trigger| trigger.r#type == "ConfigChange");
+            let manual = spec.triggers.raw.is_list() && on_change.is_none();
+            counts.judge(observed, *spec.paused, manual, status.stalled())
         }
-        Family::Rollout => {
-            let restarted = spec["restartAt"].is_null() || spec["restartAt"] == status["restartedAt"];
-            let progress = match status["phase"].as_str().filter(|_| observed) {
-                Some("Healthy") if restarted => Progress::Complete,
-                Some("Degraded") => Progress::Failed(explanation(status)),
-                Some("Paused") => Progress::Paused,
-                _ => Progress::Rolling,
-            };
-            let uniform = progress == Progress::Complete;
-            let healthy = status["phase"] == "Healthy";
-            Rollout { progress, uniform, healthy, replaces_all: true, manual: false, replicas: Some(counts.wanted) }
-        }
+        Family::Rollout => argo(observed, &spec, &status, counts),
         Family::CronJob | Family::Job => Rollout { progress: Progress::Complete, healthy: true, ..Rollout::default() },
-        Family::Custom => custom(observed || observed_generation.is_none(), spec, status, counts),
+        Family::Custom => custom(observed || status.observed_generation().is_none(), &spec, &status, counts),
     }
+}
+
+fn argo(observed: bool, spec: &Spec, status: &Status, counts: Counts) -> Rollout {
+    let restarted = spec.restart_at.is_none() || *spec.restart_at == *status.restarted_at;
+    let progress = match status.phase.as_str() {
+        _ if !observed => Progress::Rolling,
+        "Healthy" if restarted => Progress::Complete,
+        "Degraded" => Progress::Failed(explanation(&status.message, &status.reason)),
+        "Paused" => Progress::Paused,
+        _ => Progress::Rolling,
+    };
+    let uniform = progress == Progress::Complete;
+    let healthy = *status.phase == "Healthy";
+    Rollout { progress, uniform, healthy, replaces_all: true, manual: false, replicas: Some(counts.wanted) }
 }
 
 /// Goes by the conventions: a `Ready` condition, else replica counts. A kind that follows neither counts as done.
 /// Nothing says that it replaces every pod, so it never absorbs a change.
-fn custom(observed: bool, spec: &Value, status: &Value, counts: Counts) -> Rollout {
-    let replicas = spec["replicas"].as_i64();
-    let ready = condition(status, "Ready");
-    let (progress, healthy) = if let Some(ready) = ready {
-        let progress = match ready["status"].as_str().filter(|_| observed) {
-            Some("True") => Progress::Complete,
-            Some("False") => Progress::Failed(explanation(ready)),
+fn custom(observed: bool, spec: &Spec, status: &Status, counts: Counts) -> Rollout {
+    let (progress, healthy) = if let Some(ready) = status.condition("Ready") {
+        let progress = match ready.status.as_str() {
+            "True" if observed => Progress::Complete,
+            "False" if observed => Progress::Failed(explanation(&ready.message, &ready.reason)),
             _ => Progress::Rolling,
         };
-        (progress, ready["status"] == "True")
-    } else if status["updatedReplicas"].is_i64() {
-        let available = status["availableReplicas"].as_i64().unwrap_or(count(&status["readyReplicas"]));
+        (progress, *ready.status == "True")
+    } else if status.updated_replicas.is_some() {
+        let available = status.available_replicas.unwrap_or(*status.ready_replicas);
         let rollout = Counts { available, ..counts }.judge(observed, false, false, None);
         (rollout.progress, rollout.healthy)
+    } else if observed {
+        (Progress::Complete, true)
     } else {
-        (if observed { Progress::Complete } else { Progress::Rolling }, true)
+        (Progress::Rolling, true)
     };
-    Rollout { progress, healthy, replicas, ..Rollout::default() }
+    Rollout { progress, healthy, replicas: *spec.replicas, ..Rollout::default() }
 }

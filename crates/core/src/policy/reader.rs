@@ -5,7 +5,7 @@ use std::{fmt::Display, str::FromStr};
 use jiff::SignedDuration;
 use strum::VariantNames;
 
-use crate::duration;
+use crate::{duration, text::printable};
 
 pub(super) type Annotations<'a> = &'a [(String, String)];
 
@@ -38,6 +38,8 @@ impl<'a> Reader<'a> {
     pub fn report(&mut self, name: &str, value: &str, what: impl Display) {
         let shown = &value[..value.floor_char_boundary(80)];
         let problem = format!("{name}: {shown:?}{} {what}", if shown.len() < value.len() { "..." } else { "" });
+        // A parser's message may quote the value.
+        let problem = printable(&problem).into_owned();
         if self.problems.len() < 10 && !self.problems.contains(&problem) {
             self.problems.push(problem);
         }

@@ -1,6 +1,6 @@
 //! Which sources a workload watches.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use reloader_api::SourceKind;
 
@@ -10,9 +10,11 @@ use super::{
 };
 use crate::{
     digest::Digest,
+    limits::MAX_LIST_ENTRIES,
     rules::Rules,
     source::{Flags, SourceKey},
-    workload::Use,
+    text::MAX_NAME_BYTES,
+    workload::{Template, Use, find_use},
 };
 
 /// The sources that a workload's annotations and pod template select.
@@ -20,7 +22,7 @@ use crate::{
 pub struct Selection {
     /// One for each kind of source that is opted in.
     kinds: Vec<Typed>,
-    uses: Vec<(SourceKey, Use)>,
+    uses: Arc<[(SourceKey, Use)]>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +35,8 @@ struct Typed {
     /// The entries that can match other names than themselves.
     patterns: Vec<Name>,
     excluded: BTreeSet<String>,
+    /// The annotation that lists too many entries. None of them is then read.
+    overlong: Option<String>,
 }
 
 /// The rule by which a source is watched.
@@ -96,11 +100,29 @@ impl Typed {
             return None;
         }
 
-        let excluded = list(reader.get(typed.exclude).unwrap_or_default()).map(str::to_owned).collect();
-        let mut selected = Self { kind, auto, search, names: BTreeSet::new(), patterns: Vec::new(), excluded };
+        let excluded = reader.get(typed.exclude).unwrap_or_default();
+        let lists = [(typed.named, named), (typed.exclude, excluded)];
+        let overlong = lists.into_iter().find(|(_, text)| list(text).nth(MAX_LIST_ENTRIES).is_some());
+        let mut selected = Self {
+            kind,
+            auto,
+            search,
+            names: BTreeSet::new(),
+            patterns: Vec::new(),
+            excluded: BTreeSet::new(),
+            overlong: overlong.map(|(name, _)| name.to_owned()),
+        };
+        if overlong.is_some() {
+            return Some(selected);
+        }
+        selected.excluded = list(excluded).map(str::to_owned).collect();
         let sharing = list(named).filter(|entry| !Name::is_plain(entry)).count();
         let mut expressions = 0;
         for entry in list(named) {
+            if entry.len() > MAX_NAME_BYTES && Name::is_plain(entry) {
+                reader.report(typed.named, entry, "is longer than any name; the other entries still count");
+                continue;
+            }
             if Name::is_plain(entry) {
                 selected.names.insert(entry.to_owned());
                 selected.patterns.extend(entry.contains('.').then(|| Name::Plain(entry.to_owned())));
@@ -129,10 +151,13 @@ impl Typed {
 }
 
 impl Selection {
-    pub(super) fn read(reader: &mut Reader, rules: &Rules, auto_all: bool, uses: &[(SourceKey, Use)]) -> Self {
+    pub(super) fn read(reader: &mut Reader, rules: &Rules, auto_all: bool, template: Option<&Template>) -> Self {
         let kinds: Vec<_> =
             rules.scope.sources.iter().filter_map(|kind| Typed::read(*kind, reader, rules, auto_all)).collect();
-        let uses = if kinds.is_empty() { Vec::new() } else { uses.to_vec() };
+        let uses = match template {
+            Some(template) if !kinds.is_empty() => template.uses.clone(),
+            _ => Arc::default(),
+        };
         Self { kinds, uses }
     }
 
@@ -141,7 +166,22 @@ impl Selection {
     }
 
     fn use_of(&self, source: &SourceKey) -> Option<&Use> {
-        self.uses.binary_search_by(|(key, _)| key.cmp(source)).ok().map(|found| &self.uses[found].1)
+        find_use(&self.uses, source)
+    }
+
+    /// The sources that the pod uses, watched or not.
+    pub fn used(&self) -> impl Iterator<Item = &SourceKey> {
+        self.uses.iter().map(|(source, _)| source)
+    }
+
+    /// Whether the pod uses the source.
+    pub fn is_used(&self, source: &SourceKey) -> bool {
+        self.use_of(source).is_some()
+    }
+
+    /// The annotation that lists more than [`MAX_LIST_ENTRIES`], if one does.
+    pub fn overlong_list(&self) -> Option<&str> {
+        self.kinds.iter().find_map(|typed| typed.overlong.as_deref())
     }
 
     /// Whether the workload is opted in.

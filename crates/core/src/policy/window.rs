@@ -1,10 +1,12 @@
 //! Windows in which a workload may be reloaded.
 
+use std::fmt::Display;
+
 use croner::{
-    Cron,
+    Cron, YEAR_UPPER_LIMIT,
     parser::{CronParser, Seconds, Year},
 };
-use jiff::{SignedDuration, Timestamp, tz::TimeZone};
+use jiff::{SignedDuration, Timestamp, civil::date, tz::TimeZone};
 
 use super::reader::Reader;
 use crate::{
@@ -17,6 +19,12 @@ use crate::{
 
 /// In place of a cron expression, it exempts a workload from the install's window.
 const ALWAYS: &str = "always";
+
+/// Room for every minute of the hour by its number, and for the other fields.
+const MAX_CRON_BYTES: usize = 512;
+
+/// After so many years, dates fall on the same weekdays again.
+const CALENDAR_CYCLE: i32 = 28;
 
 /// A schedule of openings, in local time, that each last a fixed real time.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,16 +46,17 @@ impl Window {
             }
             return Ok(None);
         };
-        let opens = part(reader, WINDOW, schedule, || schedule(cron).ok());
-        let length = part(reader, WINDOW_DURATION, Self::length, || Some(rules.window_duration));
         let zone = part(reader, WINDOW_TIMEZONE, zone, || zone(&rules.window_timezone).ok());
+        let in_zone = |text: &str| schedule(text, zone.clone().unwrap_or(TimeZone::UTC));
+        let opens = part(reader, WINDOW, in_zone, || in_zone(cron).ok());
+        let length = part(reader, WINDOW_DURATION, Self::length, || Some(rules.window_duration));
         let ((opens, length), zone) = opens.zip(length).zip(zone).ok_or(Unreadable)?;
         Ok(Some(Self { opens: Box::new(opens), length, zone }))
     }
 
     /// Checks a cron expression.
     pub fn cron(text: &str) -> Result<String, String> {
-        schedule(text).map(|_| text.to_owned())
+        schedule(text, TimeZone::UTC).map(|_| text.to_owned())
     }
 
     /// Reads how long a window lasts.
@@ -74,7 +83,7 @@ impl Window {
 fn part<T>(
     reader: &mut Reader,
     name: &str,
-    parse: fn(&str) -> Result<T, String>,
+    parse: impl Fn(&str) -> Result<T, String>,
     default: impl FnOnce() -> Option<T>,
 ) -> Option<T> {
     if reader.get(name).is_some() { reader.read(name, "reloads are held", parse) } else { default() }
@@ -84,12 +93,24 @@ fn zone(name: &str) -> Result<TimeZone, String> {
     TimeZone::get(name).map_err(|_| "expected an IANA time zone such as Europe/Berlin".to_owned())
 }
 
-fn schedule(text: &str) -> Result<Cron, String> {
+/// Reads a cron expression that has openings in this zone.
+///
+/// croner looks for an opening until the year 5000, which takes seconds if there is none. So an empty field is refused
+/// outright, and the search starts one cycle of the calendar before that year.
+fn schedule(text: &str, zone: TimeZone) -> Result<Cron, String> {
+    let unreadable = |why: &dyn Display| format!("expected a cron expression such as \"0 2 * * *\" ({why})");
+    if text.len() > MAX_CRON_BYTES {
+        return Err(unreadable(&format_args!("this one is longer than {MAX_CRON_BYTES} bytes")));
+    }
     let parser = CronParser::builder().seconds(Seconds::Optional).year(Year::Disallowed).build();
-    let cron =
-        parser.parse(text).map_err(|error| format!("expected a cron expression such as \"0 2 * * *\" ({error})"))?;
-    match cron.find_next_occurrence(&Timestamp::UNIX_EPOCH.to_zoned(TimeZone::UTC), true) {
-        Ok(_) => Ok(cron),
-        Err(_) => Err("no date matches it".to_owned()),
+    let cron = parser.parse(text).map_err(|error| unreadable(&error))?;
+    let times = [&cron.pattern.seconds, &cron.pattern.minutes, &cron.pattern.hours];
+    if times.iter().any(|field| field.values().is_empty()) {
+        return Err(unreadable(&"a field of this one is empty"));
+    }
+    let last_cycle = date((YEAR_UPPER_LIMIT - CALENDAR_CYCLE) as i16, 1, 1).to_zoned(zone);
+    match last_cycle.map(|start| cron.find_next_occurrence(&start, true)) {
+        Ok(Ok(_)) => Ok(cron),
+        _ => Err("no date matches it".to_owned()),
     }
 }

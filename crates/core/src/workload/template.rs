@@ -1,13 +1,18 @@
 //! A pod template, reduced to the sources it uses and the markers it carries.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{collections::HashSet, sync::Arc};
 
-use reloader_api::SourceKind;
-use serde_json::Value;
+use serde::Deserialize;
 
+use super::{
+    annotations::{self, Annotations},
+    pod_spec::{RawContainer, RawPodSpec},
+    uses::{self, Use},
+};
 use crate::{
     digest::Digest,
-    object::items,
+    json::{Lenient, Raw},
+    limits::Budget,
     rules::{AnnotationNames, annotation},
     source::SourceKey,
 };
@@ -21,7 +26,7 @@ pub struct Template {
     /// The digest of the whole template.
     pub digest: Digest,
     /// The annotations on it that the operator reads.
-    pub annotations: Vec<(String, String)>,
+    pub annotations: Annotations,
     /// The value of the marker annotation.
     pub marker: Option<String>,
     /// Whether it has `metadata`, which a patch must otherwise add.
@@ -31,7 +36,7 @@ pub struct Template {
     /// Its containers, without the init containers.
     pub containers: Vec<Container>,
     /// The sources that it uses, in order of their keys.
-    pub uses: Vec<(SourceKey, Use)>,
+    pub uses: Arc<[(SourceKey, Use)]>,
 }
 
 /// A container of a pod template.
@@ -56,103 +61,83 @@ pub struct Variable {
     pub value: String,
 }
 
-/// How a pod uses a source.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Use {
-    /// The keys that it names, in order; `None` if it takes every key.
-    pub keys: Option<Vec<String>>,
-    /// The first container that uses it; `None` if only init containers do.
-    pub container: Option<usize>,
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct RawTemplate<'a> {
+    metadata: Raw<'a>,
+    spec: Lenient<RawPodSpec<'a>>,
 }
 
-/// A source, and the keys taken from it unless all are.
-type Reference<'a> = (SourceKind, &'a Value, Option<Vec<&'a str>>);
-
 impl Template {
-    /// Projects a pod template; `None` if `template` is none.
-    pub fn read(template: &Value, names: &AnnotationNames) -> Option<Self> {
-        let spec = &template["spec"];
-        let containers = items(&spec["containers"]);
-        if !containers.first()?.is_object() {
+    /// Projects a pod template; `None` if the JSON is none, or is too large.
+    pub fn parse(json: &[u8], names: &AnnotationNames) -> Option<Self> {
+        Self::read(Raw::parse(json).ok()?, names, &mut Budget::new())
+    }
+
+    pub(super) fn read(template: Raw, names: &AnnotationNames, budget: &mut Budget) -> Option<Self> {
+        let RawTemplate { metadata, spec } = template.or_default();
+        let containers = read_containers(&spec, budget)?;
+        let uses = uses::read(&spec, budget);
+        let all_annotations = metadata.field("annotations");
+        let annotations = annotations::read(all_annotations, names, budget);
+        let marker = all_annotations.text_of(annotation::LAST_RELOADED_FROM).filter(|marker| budget.spend(marker));
+        if budget.is_exceeded() {
             return None;
         }
-        let annotations = &template["metadata"]["annotations"];
-        let relevant =
-            names.on_workloads().filter_map(|name| Some((name.to_owned(), annotations[name].as_str()?.to_owned())));
         Some(Self {
-            digest: Digest::of([template.to_string()]),
-            annotations: relevant.collect(),
-            marker: annotations[annotation::LAST_RELOADED_FROM].as_str().map(str::to_owned),
-            has_metadata: template["metadata"].is_object(),
-            has_annotations: annotations.is_object(),
-            containers: containers.iter().map(Container::read).collect(),
-            uses: uses(spec),
+            digest: Digest::of([template.canonical()]),
+            annotations,
+            marker: marker.map(String::from),
+            has_metadata: metadata.is_object(),
+            has_annotations: all_annotations.is_object(),
+            containers,
+            uses,
         })
+    }
+
+    /// Whether a set of managed fields names a marker that this template does not have.
+    pub(super) fn lacks_marker_in(&self, managed_fields: Raw) -> bool {
+        let fields = managed_fields.as_json();
+        if self.marker.is_none() && fields.contains(annotation::LAST_RELOADED_FROM) {
+            return true;
+        }
+        // A variable is named as `k:{\"name\":\"STAKATER_DB_SECRET\"}`.
+        let variables = self.containers.iter().flat_map(|container| &container.markers);
+        let present: HashSet<_> = variables.map(|variable| variable.name.as_str()).collect();
+        fields.split(['"', '\\']).any(|word| word.starts_with(MARKER_PREFIX) && !present.contains(word))
     }
 
     /// How the pod uses this source, if it does.
     pub fn use_of(&self, source: &SourceKey) -> Option<&Use> {
-        self.uses.binary_search_by(|(key, _)| key.cmp(source)).ok().map(|found| &self.uses[found].1)
+        uses::find(&self.uses, source)
     }
+}
+
+/// `None` unless the list begins with an object.
+fn read_containers(spec: &RawPodSpec, budget: &mut Budget) -> Option<Vec<Container>> {
+    let mut containers = Vec::new();
+    let mut first_is_object = None;
+    spec.containers.raw.each_item(|item| {
+        first_is_object.get_or_insert(item.is_object());
+        let container: RawContainer = item.or_default();
+        if budget.spend(&container.name) {
+            containers.push(Container::read(container, budget));
+        }
+    });
+    first_is_object?.then_some(containers)
 }
 
 impl Container {
-    fn read(container: &Value) -> Self {
-        let markers = items(&container["env"]).iter().enumerate().filter_map(|(position, variable)| {
-            let name = variable["name"].as_str().filter(|name| name.starts_with(MARKER_PREFIX))?.to_owned();
-            Some(Variable { position, name, value: variable["value"].as_str().unwrap_or_default().to_owned() })
-        });
-        Self {
-            name: container["name"].as_str().unwrap_or_default().to_owned(),
-            has_env: container["env"].is_array(),
-            markers: markers.collect(),
-        }
-    }
-}
-
-fn uses(spec: &Value) -> Vec<(SourceKey, Use)> {
-    let regular =
-        items(&spec["containers"]).iter().enumerate().map(|(position, container)| (Some(position), container));
-    let init = items(&spec["initContainers"]).iter().map(|container| (None, container));
-    let mut found: BTreeMap<SourceKey, (Option<usize>, Option<BTreeSet<&str>>)> = BTreeMap::new();
-    for (position, container) in regular.chain(init) {
-        for (kind, name, keys) in references(container, items(&spec["volumes"])) {
-            let Some(name) = name.as_str().filter(|name| !name.is_empty()) else { continue };
-            let (_, all) = found.entry(SourceKey::new(kind, name)).or_insert((position, Some(BTreeSet::new())));
-            match (all.as_mut(), keys) {
-                (Some(all), Some(keys)) => all.extend(keys),
-                _ => *all = None,
+    fn read(container: RawContainer, budget: &mut Budget) -> Self {
+        let mut markers = Vec::new();
+        container.env.each(|position, variable| {
+            if variable.name.starts_with(MARKER_PREFIX) {
+                let value = variable.value.text().unwrap_or_default();
+                if budget.spend(&variable.name) && budget.spend(&value) {
+                    markers.push(Variable { position, name: variable.name.0, value: value.into_owned() });
+                }
             }
-        }
+        });
+        Self { name: container.name.0, has_env: container.env.raw.is_list(), markers }
     }
-    let owned = |keys: BTreeSet<&str>| keys.into_iter().map(str::to_owned).collect();
-    found.into_iter().map(|(source, (container, keys))| (source, Use { keys: keys.map(owned), container })).collect()
-}
-
-fn references<'a>(container: &'a Value, volumes: &'a [Value]) -> Vec<Reference<'a>> {
-    use SourceKind::{ConfigMap, Secret, SecretProviderClass};
-    let single = |kind, from: &'a Value| (kind, &from["name"], from["key"].as_str().map(|key| vec![key]));
-    let files = |kind, from: &'a Value, name: &str| {
-        let keys: Vec<_> = items(&from["items"]).iter().filter_map(|item| item["key"].as_str()).collect();
-        (kind, &from[name], Some(keys).filter(|keys| !keys.is_empty()))
-    };
-    let mut found = Vec::new();
-    for from in items(&container["env"]).iter().map(|variable| &variable["valueFrom"]) {
-        found.extend([single(ConfigMap, &from["configMapKeyRef"]), single(Secret, &from["secretKeyRef"])]);
-    }
-    for from in items(&container["envFrom"]) {
-        found.extend([(ConfigMap, &from["configMapRef"]["name"], None), (Secret, &from["secretRef"]["name"], None)]);
-    }
-    let mounts = items(&container["volumeMounts"]);
-    for volume in volumes.iter().filter(|volume| mounts.iter().any(|mount| mount["name"] == volume["name"])) {
-        found.extend([
-            files(ConfigMap, &volume["configMap"], "name"),
-            files(Secret, &volume["secret"], "secretName"),
-            (SecretProviderClass, &volume["csi"]["volumeAttributes"]["secretProviderClass"], None),
-        ]);
-        for part in items(&volume["projected"]["sources"]) {
-            found.extend([files(ConfigMap, &part["configMap"], "name"), files(Secret, &part["secret"], "name")]);
-        }
-    }
-    found
 }

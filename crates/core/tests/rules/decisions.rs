@@ -3,10 +3,10 @@
 use jiff::SignedDuration;
 use reloader_api::{Install, Phase, Reason, SourceKind};
 use reloader_core::{
-    MAX_SOURCES,
     decide::decide,
     index::Resource,
     kind::Family,
+    limits::MAX_SOURCES,
     rules::Rules,
     step::{Action, Step},
 };

@@ -52,12 +52,14 @@ impl Desk {
     pub fn put(&mut self, resource: Resource, json: Value) -> &mut Self {
         let object = self.project(&resource, json);
         self.index.applied(&feed(resource), object, false);
+        self.index.read_policies();
         self
     }
 
     pub fn remove(&mut self, resource: Resource, json: Value) -> &mut Self {
         let object = self.project(&resource, json);
         self.index.deleted(&feed(resource), &object);
+        self.index.read_policies();
         self
     }
 

@@ -17,7 +17,7 @@ pub fn read(kind: SourceKind, mut fields: Value) -> Result<Data, DecodeError> {
     fields["metadata"] = named("db")["metadata"].take();
     match Source::parse(kind, fields.to_string().as_bytes(), &rules(), Some(&digest_key()))?.content {
         Content::Data(data) => Ok(data),
-        Content::Reports(_) => panic!("a {kind} has data"),
+        Content::Reports(_) | Content::Unreadable => panic!("a {kind} has data"),
     }
 }
 

@@ -1,9 +1,9 @@
 //! The Jobs that a reload creates.
 
-use reloader_core::{job, kind::Family};
+use reloader_core::{job, json::Raw, kind::Family};
 use serde_json::{Value, json};
 
-use crate::objects::{AUTO, ID, Manifest, map, pod};
+use crate::objects::{AUTO, ID, Manifest, digest_key, map, pod};
 
 fn job() -> Manifest {
     let labels = json!({ "app": "web", "job-name": "web", "batch.kubernetes.io/controller-uid": "uid" });
@@ -16,13 +16,25 @@ fn job() -> Manifest {
         .in_template("metadata", json!({ "labels": labels, "annotations": map(&[AUTO]) }))
 }
 
+fn as_value(manifest: job::Manifest) -> Value {
+    Raw::parse(&manifest.to_json()).unwrap().to_value()
+}
+
+pub fn stand_in(job: &Value) -> Value {
+    as_value(job::stand_in(job.to_string().as_bytes(), Some(&digest_key())).unwrap())
+}
+
+fn restored(stand_in: &Value) -> Option<Value> {
+    job::restored(stand_in.to_string().as_bytes()).ok().map(as_value)
+}
+
 fn stored(json: Value) -> Manifest {
     Manifest { json, ..job() }.with("metadata.namespace", "shop").with("metadata.resourceVersion", "2")
 }
 
 #[test]
 fn a_stand_in_is_suspended_has_none_of_the_jobs_metadata_in_force_and_shares_its_key() {
-    let stand_in = job::stand_in(&job().json);
+    let stand_in = stand_in(&job().json);
     assert_eq!(stand_in["spec"], json!({ "backoffLimit": 2, "suspend": true, "template": { "spec": pod() } }));
     let fields = |of: &Value| of.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
     assert_eq!(fields(&stand_in["metadata"]), ["annotations", "name"]);
@@ -34,7 +46,7 @@ fn a_stand_in_is_suspended_has_none_of_the_jobs_metadata_in_force_and_shares_its
 #[test]
 fn a_job_comes_back_as_it_was_written_without_what_the_api_server_generated() {
     let generated = json!({ "matchLabels": { "batch.kubernetes.io/controller-uid": "stand-in" } });
-    let stand_in = stored(job::stand_in(&job().json)).with("spec.selector", generated);
+    let stand_in = stored(stand_in(&job().json)).with("spec.selector", generated);
     let labels = json!({ "app": "web" });
     let expected = json!({
         "apiVersion": "batch/v1",
@@ -50,27 +62,27 @@ fn a_job_comes_back_as_it_was_written_without_what_the_api_server_generated() {
             "template": { "metadata": { "labels": labels, "annotations": map(&[AUTO]) }, "spec": pod() },
         },
     });
-    assert_eq!(job::restored(&stand_in.json), Some(expected));
+    assert_eq!(restored(&stand_in.json), Some(expected));
 }
 
 #[test]
 fn a_manual_selector_and_a_suspension_survive() {
     let job = job().with("spec.manualSelector", true).with("spec.suspend", true).json;
-    assert_eq!(job::restored(&job::stand_in(&job)).unwrap()["spec"], job["spec"]);
+    assert_eq!(restored(&stand_in(&job)).unwrap()["spec"], job["spec"]);
 }
 
 #[test]
 fn a_copy_under_another_name_is_no_stand_in_and_a_damaged_one_restores_nothing() {
-    let mut stand_in = job::stand_in(&job().json);
+    let mut stand_in = stand_in(&job().json);
     assert_eq!(stored(stand_in.clone()).with("metadata.name", "copy").project().stand_in, None);
     stand_in["metadata"]["annotations"]["reloader.rs/set-aside"] = "{".into();
-    assert_eq!(job::restored(&stand_in), None);
+    assert_eq!(restored(&stand_in), None);
 }
 
 #[test]
 fn a_cron_jobs_run_is_owned_by_it_and_marked_as_manual() {
     let cron_job = Manifest::new(Family::CronJob, &[AUTO]).with("spec.jobTemplate.metadata.labels.app", "web");
-    let run = job::run(&cron_job.json, "web-1");
+    let run = as_value(job::run(cron_job.json.to_string().as_bytes(), "web-1").unwrap());
     let expected = json!({
         "name": "web-1",
         "labels": { "app": "web" },

@@ -16,7 +16,7 @@ const NOW: &str = "2030-01-01T12:00:00.5Z";
 fn make(place: MarkerPlace, manifest: &Manifest, kind: SourceKind, name: &str) -> Marker {
     let cause = Change { kind, name: name.to_owned(), ..Change::default() };
     let marker = marker::make(place, &manifest.project(), &cause, ID, time(NOW));
-    assert!(marker::is_genuine(&marker));
+    assert!(marker::is_genuine(&marker, &manifest.project(), |_| true));
     marker
 }
 

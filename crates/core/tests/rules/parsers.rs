@@ -35,7 +35,7 @@ fn durations_follow_go() {
 #[test]
 fn selectors_take_kubernetes_forms_and_stakaters() {
     let labels = BTreeMap::from([("env", "prod"), ("example.com/team", "")].map(|(k, v)| (k.to_owned(), v.to_owned())));
-    let selects = |text: &str| text.parse::<Selector>().map(|selector| selector.matches(&labels)).ok();
+    let selects = |text: &str| text.parse::<Selector>().map(|selector| selector.matches(|key| labels.get(key))).ok();
     let yes = "; env; env=prod; env == prod; env:prod; env:*; env=*; env!=dev; tier!=db; !tier; example.com/team=; \
         env in (dev, prod),!tier; env notin (dev); tier notin (db)";
     let no = "tier; tier:*; env=dev; env!=prod; !env; env in (dev); env notin (dev,prod); env,tier";

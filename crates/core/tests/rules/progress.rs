@@ -2,9 +2,16 @@
 
 use reloader_core::kind::{
     Family::{self, *},
-    progress::{Progress, Progress::*, Rollout as Pods, read},
+    progress::{Progress, Progress::*, Rollout as Pods},
 };
 use serde_json::{Value, json};
+
+use crate::objects::Manifest;
+
+fn read(family: Family, generation: i64, spec: &Value, status: &Value) -> Pods {
+    let manifest = Manifest::new(family, &[]).with("metadata.generation", generation);
+    manifest.with("spec", spec.clone()).with("status", status.clone()).project().rollout
+}
 
 /// The status of a workload that wants three pods, at the generation that [`judge`] asks about.
 fn counts(family: Family, [total, updated, available]: [i64; 3]) -> Value {

@@ -60,7 +60,7 @@ pub struct Cluster {
     /// The annotation on its Lease.
     pub watermark: Option<Watermark>,
     states: BTreeMap<Key, Arc<State>>,
-    digest_key: DigestKey,
+    pub digest_key: DigestKey,
     ids: Cell<u64>,
 }
 

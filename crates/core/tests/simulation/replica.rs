@@ -68,6 +68,7 @@ impl Replica {
             unsure: BTreeSet::new(),
             pod_watches: BTreeMap::new(),
         };
+        replica.index.set_digest_key(Arc::new(cluster.digest_key.clone()));
         for watch in WATCHES {
             replica.relist(cluster, watch);
         }
@@ -76,6 +77,7 @@ impl Replica {
 
     pub fn relist(&mut self, cluster: &Cluster, watch: Watch) {
         self.index.listed(&cluster.feed(watch), cluster.list(watch), cluster.version);
+        self.index.read_policies();
         self.index.heard(&cluster.feed(watch), reloader_core::duration::floor(cluster.now));
         self.positions[watch as usize] = cluster.version;
     }
@@ -91,6 +93,7 @@ impl Replica {
             Verb::Deleted => self.index.deleted(&cluster.feed(watch), object),
             _ => self.index.applied(&cluster.feed(watch), object.clone(), *verb == Verb::Added),
         }
+        self.index.read_policies();
         true
     }
 
@@ -220,10 +223,12 @@ impl Replica {
                         (None, None) => {}
                     }
                 }
+                self.index.read_policies();
                 case.learn_workload(self.index.case(&case.key));
             }
             (Reply::Patched(after), Step::Act(action)) => {
                 self.index.patched(case.subject.workload.as_ref().unwrap(), after);
+                self.index.read_policies();
                 if matches!(action, Action::Mark { .. }) {
                     return self.end(&case, Some(cluster.now));
                 }
@@ -231,6 +236,7 @@ impl Replica {
                 case.learned.done = Some(action);
             }
             (Reply::SourcesBehind(behind), _) => case.learned.sources_behind = Some(behind),
+            (Reply::Version(latest), Step::ReadVersion(kind)) => _ = case.learned.latest_versions.insert(kind, latest),
             (Reply::Pods(pods), _) => case.learned.pods = Some(pods),
             (Reply::Conflict, Step::Act(_)) => return self.ask(case, Step::ReadWorkload.into(), steps, cluster),
             (Reply::Conflict, _) => return self.ask(case, Step::ReadState.into(), steps, cluster),
@@ -247,7 +253,7 @@ impl Replica {
                 case.learn_setback(Setback { obstacle, refused: matches!(failure, Reply::Refused) });
             }
             (_, step) => {
-                if !matches!(step, Step::ReadWorkload | Step::CheckSources) {
+                if !matches!(step, Step::ReadWorkload | Step::CheckSources | Step::ReadVersion(_)) {
                     self.unsure.insert(case.key.clone());
                 }
                 return self.back_off(&case, cluster);

@@ -2,8 +2,11 @@
 
 use std::{error::Error, time::Duration};
 
-use reloader_core::object::DecodeError;
-use serde_json::Value;
+use reloader_core::{
+    object::DecodeError,
+    text::{printable, truncate},
+};
+use serde::Deserialize;
 
 use super::Collection;
 use crate::retry::{self, Retry};
@@ -49,6 +52,29 @@ pub enum Failure {
     TooLarge,
 }
 
+/// The body of an error reply.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    kind: String,
+    reason: String,
+    message: String,
+    details: Details,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Details {
+    causes: Vec<Cause>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Cause {
+    reason: String,
+    message: String,
+}
+
 fn phrase(code: u16) -> String {
     let words = http::StatusCode::from_u16(code).ok().and_then(|code| code.canonical_reason());
     format!("{code} {}", words.unwrap_or("from the API server"))
@@ -63,16 +89,15 @@ impl Failure {
 
     /// Reads an error reply. A body that is not a Status could be anything, and is not quoted.
     pub fn status(code: u16, body: &[u8], retry_after: Option<Duration>) -> Self {
-        let status = serde_json::from_slice::<Value>(body).ok().filter(|it| it["kind"] == "Status").unwrap_or_default();
-        let causes = status["details"]["causes"].as_array().map_or(&[][..], Vec::as_slice);
-        let budget = causes.iter().find(|cause| cause["reason"] == "DisruptionBudget");
-        let message = budget.unwrap_or(&status)["message"].as_str().filter(|message| !message.is_empty());
-        Self::Status {
-            code,
-            message: message.map_or_else(|| phrase(code), |it| it[..it.floor_char_boundary(LONGEST_MESSAGE)].into()),
-            causes: causes.iter().chain([&status]).filter_map(|it| Some(it["reason"].as_str()?.to_owned())).collect(),
-            retry_after,
-        }
+        let status = serde_json::from_slice::<Status>(body).ok().filter(|it| it.kind == "Status").unwrap_or_default();
+        let causes = status.details.causes;
+        let budget = causes.iter().find(|cause| cause.reason == "DisruptionBudget");
+        let message = match budget.map_or(&status.message, |budget| &budget.message).as_str() {
+            "" => phrase(code),
+            message => printable(truncate(message, LONGEST_MESSAGE)).into_owned(),
+        };
+        let causes = causes.into_iter().map(|cause| cause.reason).chain([status.reason]).collect();
+        Self::Status { code, message, causes, retry_after }
     }
 }
 

@@ -49,6 +49,11 @@ impl Api {
         self.pages(collection, project).await.map_err(|failure| self.fail(Verb::List, collection, failure))
     }
 
+    /// The API server's latest resourceVersion. Every list tells it, even one that selects nothing.
+    pub async fn latest_version(&self, collection: &Collection) -> Result<Version, ApiError> {
+        Ok(self.list(&collection.clone().only_metadata().named("-"), |_| Ok(())).await?.version)
+    }
+
     async fn pages<T>(
         &self,
         collection: &Collection,

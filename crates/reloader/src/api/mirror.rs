@@ -1,6 +1,10 @@
 //! Keeping up with a collection: a list, then one watch after another, and a new list where they cannot go on.
 
-use std::{ops::ControlFlow, time::Duration};
+use std::{
+    ops::ControlFlow,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use reloader_core::object::{DecodeError, Version};
@@ -22,6 +26,11 @@ pub trait Mirror: Sync {
 
     fn project(&self, json: &[u8]) -> Result<Self::Item, DecodeError>;
 
+    /// What takes the place of an object that `project` failed on. An error fails the list or the watch.
+    fn set_aside(&self, _json: &[u8], why: DecodeError) -> Result<Self::Item, DecodeError> {
+        Err(why)
+    }
+
     /// Takes in a complete list.
     fn listed(&self, listing: Listing<Self::Item>);
 
@@ -40,61 +49,113 @@ pub trait Mirror: Sync {
 
 /// Feeds the mirror until it gives up.
 pub async fn run(api: &Api, collection: &Collection, mirror: &impl Mirror) {
-    let (mut backoff, mut position) = (Backoff::default(), None);
+    let mut feed = Feed {
+        api,
+        collection,
+        mirror,
+        position: None,
+        backoff: Backoff::default(),
+        has_set_aside: AtomicBool::new(false),
+        repair_backoff: Backoff::default(),
+        repair_at: None,
+    };
     let mut just_listed = false;
     loop {
-        let resumed = position.is_some() && !just_listed;
-        just_listed = position.is_none();
-        let result = match position {
-            Some(version) => watch(api, collection, mirror, version, &mut position, &mut backoff).await,
-            None => {
-                let _place = LISTS.acquire().await;
-                api.list(collection, |json| mirror.project(json)).await.map(|listing| {
-                    position = Some(listing.version);
-                    mirror.listed(listing);
-                })
-            }
+        let resumed = feed.position.is_some() && !just_listed;
+        just_listed = feed.position.is_none();
+        let result = match feed.position {
+            Some(version) => feed.watch(version).await,
+            None => feed.list().await,
         };
         let Err(error) = result else { continue };
         tracing::debug!("{error}");
-        if !matches!(error.failure, Failure::Timeout | Failure::Transport(_) | Failure::Status { code: 429, .. }) {
-            position = None;
-        }
         if resumed && error.code() == Some(410) {
             // The usual end of an outage, and no reason to wait any longer.
-            backoff = Backoff::default();
+            feed.backoff = Backoff::default();
         }
-        if mirror.failed(&error, backoff.failures() + 1).is_break() {
+        if mirror.failed(&error, feed.backoff.failures() + 1).is_break() {
             return;
         }
-        backoff.wait(&error).await;
+        feed.backoff.wait(&error).await;
     }
 }
 
-async fn watch(
-    api: &Api,
-    collection: &Collection,
-    mirror: &impl Mirror,
-    from: Version,
-    position: &mut Option<Version>,
-    backoff: &mut Backoff,
-) -> Result<(), ApiError> {
-    let mut watch = api.watch(collection, from).await?;
-    let began = Instant::now();
-    mirror.watching();
-    let result = loop {
-        match watch.next(|json| mirror.project(json)).await {
-            Ok(Some(event)) => mirror.changed(event, watch.version),
-            end => break end.map(drop),
-        }
-    };
-    *position = Some(watch.version);
-    if began.elapsed() >= STEADY {
-        *backoff = Backoff::default();
-        watch.opened.into_iter().filter(|_| result.is_ok()).for_each(|opened| mirror.heard(opened));
-    } else if result.is_ok() {
-        // Something ends each watch at once, as an API server does while it shuts down.
-        tokio::time::sleep(backoff.next(None)).await;
+struct Feed<'a, M> {
+    api: &'a Api,
+    collection: &'a Collection,
+    mirror: &'a M,
+    /// The version from which the next watch goes on; `None` if a list must come first.
+    position: Option<Version>,
+    backoff: Backoff,
+    /// An object has been set aside since the last list began. Its reply may only have been damaged on the way, so a
+    /// later list tries again, while the watch goes on for the others.
+    has_set_aside: AtomicBool,
+    repair_backoff: Backoff,
+    repair_at: Option<Instant>,
+}
+
+impl<M: Mirror> Feed<'_, M> {
+    fn project(&self, json: &[u8]) -> Result<M::Item, DecodeError> {
+        self.mirror.project(json).or_else(|why| {
+            self.has_set_aside.store(true, Ordering::Relaxed);
+            self.mirror.set_aside(json, why)
+        })
     }
-    result
+
+    async fn list(&mut self) -> Result<(), ApiError> {
+        let _permit = LISTS.acquire().await;
+        self.has_set_aside.store(false, Ordering::Relaxed);
+        self.repair_at = None;
+        let listing = self.api.list(self.collection, |json| self.project(json)).await?;
+        if !self.has_set_aside.load(Ordering::Relaxed) {
+            self.repair_backoff = Backoff::default();
+        }
+        self.position = Some(listing.version);
+        self.mirror.listed(listing);
+        Ok(())
+    }
+
+    async fn watch(&mut self, from: Version) -> Result<(), ApiError> {
+        let mut watch = self.api.watch(self.collection, from).await.inspect_err(|error| {
+            // The API server was away, and may come back on a restored etcd. It then accepts a watch from any version
+            // and says nothing of what came before, so only a list can tell.
+            if !error.is_throttled() {
+                self.position = None;
+            }
+        })?;
+        let began = Instant::now();
+        self.mirror.watching();
+        let result = loop {
+            if self.repair_at.is_none() && self.has_set_aside.load(Ordering::Relaxed) {
+                self.repair_at = Some(Instant::now() + self.repair_backoff.next(Some(STEADY)));
+            }
+            let next = watch.next(|json| self.project(json));
+            let event = match self.repair_at {
+                Some(due) => tokio::time::timeout_at(due, next).await,
+                None => Ok(next.await),
+            };
+            match event {
+                Ok(Ok(Some(event))) => self.mirror.changed(event, watch.version),
+                Ok(end) => break end.map(drop),
+                Err(_) => {
+                    self.position = None;
+                    return Ok(());
+                }
+            }
+        };
+        let can_resume = result.as_ref().err().is_none_or(|error| {
+            matches!(error.failure, Failure::Timeout | Failure::Transport(_) | Failure::Status { code: 429, .. })
+        });
+        self.position = can_resume.then_some(watch.version);
+        if began.elapsed() >= STEADY {
+            self.backoff = Backoff::default();
+            if let (Ok(()), Some(opened)) = (&result, watch.opened) {
+                self.mirror.heard(opened);
+            }
+        } else if result.is_ok() {
+            // Something ends each watch at once, as an API server does while it shuts down.
+            tokio::time::sleep(self.backoff.next(None)).await;
+        }
+        result
+    }
 }

@@ -5,7 +5,10 @@ use std::time::Duration;
 use http_body_util::BodyExt;
 use jiff::Timestamp;
 use kube::client::Body;
-use reloader_core::object::{DecodeError, Version};
+use reloader_core::{
+    json::Lenient,
+    object::{DecodeError, Version},
+};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
@@ -117,7 +120,7 @@ fn decode<T>(line: &[u8], project: impl Fn(&[u8]) -> Result<T, DecodeError>) -> 
     #[serde(default)]
     struct Head {
         metadata: Metadata,
-        code: serde_json::Value,
+        code: Lenient<Option<u16>>,
     }
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
@@ -134,7 +137,7 @@ fn decode<T>(line: &[u8], project: impl Fn(&[u8]) -> Result<T, DecodeError>) -> 
         "MODIFIED" => project(object).map(Event::Modified),
         "DELETED" => project(object).map(Event::Deleted),
         "BOOKMARK" => Ok(Event::Bookmark),
-        "ERROR" => return Err(Failure::status(u16::deserialize(code).unwrap_or(500), object, None)),
+        "ERROR" => return Err(Failure::status(code.unwrap_or(500), object, None)),
         _ => Err(DecodeError::new("an unknown type of event")),
     };
     Ok((event.map_err(Failure::Decode)?, list::version(&metadata.resource_version)?))

@@ -3,6 +3,7 @@
 use std::{cell::RefCell, collections::HashMap};
 
 use reloader_core::{
+    json::Raw,
     object::DecodeError,
     state::{Key, State},
 };
@@ -61,7 +62,7 @@ pub fn if_allowed<T>(result: Result<T, Trouble>) -> Result<Option<T>, Trouble> {
 
 /// Keeps the whole of an object.
 pub fn whole(json: &[u8]) -> Result<Value, DecodeError> {
-    Ok(serde_json::from_slice(json)?)
+    Ok(Raw::parse(json)?.to_value())
 }
 
 /// The collection in one namespace, or with `None` in all.

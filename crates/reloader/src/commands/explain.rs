@@ -108,6 +108,7 @@ async fn matches(
         let Some(all) = if_allowed(cluster.list(&sources, whole).await)? else {
             let unwatched = subject.status().into_iter().flat_map(|status| &status.unwatched);
             let names = unwatched.filter_map(|entry| entry.strip_prefix(&format!("{kind}/")));
+            let names = names.filter(|name| patterns.iter().any(|pattern| pattern.matches(name)));
             found.extend(names.map(|name| (SourceKey::new(kind, name), Sight::Forbidden)));
             if subject.status().is_none() {
                 warnings.push(format!("what the patterns match is unknown, since you may not list {}", sources.plural));

@@ -11,7 +11,6 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 use reloader_core::{FIELD_MANAGER, rules::Rules, state::State};
-use serde::Deserialize;
 
 use super::{
     cluster::{Cluster, Trouble, if_allowed},
@@ -198,7 +197,7 @@ impl Cluster {
                 let why = format!("the operator watches namespaces labelled {selector}, and you may not get this one");
                 return Ok(Finding::unknown(why));
             };
-            if !selector.matches(&Deserialize::deserialize(&metadata["labels"]).unwrap_or_default()) {
+            if !selector.matches(|key| metadata["labels"][key].as_str()) {
                 return Ok(Finding::no(format!("the namespace's labels do not meet --namespace-selector={selector}")));
             }
         }

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, process::ExitCode, sync::Arc, time::Duration};
 use anyhow::{anyhow, bail, ensure};
 use jiff::Timestamp;
 use reloader_core::{
+    json::Raw,
     kind::{Family, Kind},
     marker,
     object::{DecodeError, Meta},
@@ -13,7 +14,6 @@ use reloader_core::{
     state::{Key, State},
     workload::{PauseState, Pauser, Workload},
 };
-use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
@@ -68,7 +68,7 @@ struct Paused {
 
 impl Paused {
     fn parse(json: &[u8]) -> Result<Option<Self>, DecodeError> {
-        let paused = serde_json::from_slice::<Value>(json)?["spec"]["paused"] == true;
+        let paused = Raw::parse(json)?.field("spec").field("paused").or_default::<bool>();
         Ok(Some(Meta::parse(json)?).filter(|_| paused).map(|meta| Self { meta, json: json.to_vec() }))
     }
 }

@@ -47,7 +47,11 @@ impl Subject {
         let workload = Workload::parse(kind, object.to_string().as_bytes(), &rules.annotations)?;
         let own = || kind.template_path.iter().fold(&object, |at, field| &at[field]);
         let template = lender.map_or_else(own, |lender| &lender["spec"]["template"]).clone();
-        let policy = Policy::read(rules, &workload, Template::read(&template, &rules.annotations).as_ref());
+        let policy = Policy::read(
+            rules,
+            &workload,
+            Template::parse(template.to_string().as_bytes(), &rules.annotations).as_ref(),
+        );
         let (state, in_scope, namespace) = (None, Finding::yes(""), Value::Null);
         Ok(Self { object, template, workload, policy, state, install, in_scope, namespace })
     }

@@ -3,7 +3,10 @@
 use std::{process::ExitCode, time::Duration};
 
 use reloader_api::{Phase, Reason};
-use reloader_core::kind::progress::{self, Progress, Rollout};
+use reloader_core::{
+    kind::progress::{Progress, Rollout},
+    workload::Workload,
+};
 use serde_json::json;
 
 use super::{
@@ -52,9 +55,8 @@ async fn wait(errand: &mut Errand<'_>) -> anyhow::Result<Outcome> {
         if matches!(verdict, Verdict::Current(_)) {
             let read = async || if_allowed(cluster.workload(&chosen.kind, &chosen.key.namespace, &chosen.name).await);
             if let Some(object) = errand.persist(read).await?.flatten() {
-                let generation = object["metadata"]["generation"].as_i64().unwrap_or(0);
-                let rollout = progress::read(chosen.kind.family, generation, &object["spec"], &object["status"]);
-                verdict = unfinished(&rollout).unwrap_or(verdict);
+                let workload = Workload::parse(&chosen.kind, object.to_string().as_bytes(), &Default::default())?;
+                verdict = unfinished(&workload.rollout).unwrap_or(verdict);
             }
         }
         match verdict {

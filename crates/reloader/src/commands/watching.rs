@@ -85,15 +85,18 @@ impl Cluster {
 impl Subject {
     /// The sources that its containers use.
     pub fn uses(&self) -> Vec<(SourceKey, Use)> {
-        Template::read(&self.template, &self.rules().annotations).unwrap_or_default().uses
+        self.uses_of(&self.template)
     }
 
     /// The sources of its volumes, whether a container mounts them or not.
     pub fn volumes(&self) -> Vec<SourceKey> {
         let volumes = &self.template["spec"]["volumes"];
         let all_mounted = json!({ "spec": { "volumes": volumes, "containers": [{ "volumeMounts": volumes }] } });
-        let uses = Template::read(&all_mounted, &self.rules().annotations).unwrap_or_default().uses;
-        uses.into_iter().map(|(source, _)| source).collect()
+        self.uses_of(&all_mounted).into_iter().map(|(source, _)| source).collect()
+    }
+
+    fn uses_of(&self, template: &Value) -> Vec<(SourceKey, Use)> {
+        Template::parse(template.to_string().as_bytes(), &self.rules().annotations).unwrap_or_default().uses.to_vec()
     }
 
     /// The sources that its `reload` annotations give by name, even those that the operator passes over.

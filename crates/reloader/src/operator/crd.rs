@@ -1,9 +1,10 @@
 //! Applying the `ReloadState` CRD: at the start, and whenever it turns out to be missing.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 
 use reloader_api::{SCHEMA_REVISION, SCHEMA_REVISION_ANNOTATION};
-use serde_json::{Value, json};
+use reloader_core::json::Raw;
+use serde_json::json;
 
 use super::Operator;
 use crate::{
@@ -16,6 +17,20 @@ const NAME: &str = "reloadstates.reloader.rs";
 /// What to tell people while the CRD is missing.
 pub const MISSING: &str = "the ReloadState CRD is missing; have an administrator run \
     `reloader crd | kubectl apply --server-side -f -`, or let the operator apply it (--manage-crd and its RBAC rule)";
+
+impl Operator {
+    /// Takes in the schema revision that the API server has just served a state with.
+    pub(super) fn note_schema_revision(&self, revision: u32) {
+        let outdated = revision < SCHEMA_REVISION;
+        if self.crd_outdated.swap(outdated, Ordering::Relaxed) != outdated && outdated {
+            tracing::warn!(
+                "the ReloadState CRD is out of date (schema revision {revision}, and this release has \
+                 {SCHEMA_REVISION}); reloads go on, and states say less. Have an administrator run \
+                 `reloader crd | kubectl apply --server-side -f -`"
+            );
+        }
+    }
+}
 
 pub async fn keep(operator: Arc<Operator>) {
     if !operator.settings.manage_crd {
@@ -42,13 +57,13 @@ async fn apply(api: &Api) -> Result<(), ApiError> {
     let crds = Collection::new("apiextensions.k8s.io/v1", "customresourcedefinitions");
     let mut crd = json!(reloader_api::crd());
     if let Some(body) = api.get(&crds, NAME).await? {
-        let present: Value = serde_json::from_slice(&body).map_err(|error| api.undecodable(Verb::Get, &crds, error))?;
-        let revision = present["metadata"]["annotations"][SCHEMA_REVISION_ANNOTATION].as_str();
+        let present = Raw::parse(&body).map_err(|error| api.undecodable(Verb::Get, &crds, error))?.field("metadata");
+        let revision = present.field("annotations").text_of(SCHEMA_REVISION_ANNOTATION);
         if revision.and_then(|revision| revision.parse().ok()) >= Some(SCHEMA_REVISION) {
             return Ok(());
         }
         // A newer operator may be applying its own at this moment.
-        crd["metadata"]["resourceVersion"] = present["metadata"]["resourceVersion"].clone();
+        crd["metadata"]["resourceVersion"] = present.text_of("resourceVersion").into();
     }
     api.patch(&crds, NAME, Patch::Apply, &crd).await?;
     tracing::info!("applied the CRD {NAME}, schema revision {SCHEMA_REVISION}");

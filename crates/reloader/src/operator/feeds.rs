@@ -100,6 +100,7 @@ async fn supply(operator: Arc<Operator>, resource: Resource, mut keys: watch::Re
     let feeds = feeds_of(&operator, &resource);
     let keyed = matches!(resource, Resource::Sources(SourceKind::Secret) | Resource::Reports);
     let mut relist = operator.relist_states.subscribe();
+    let mut relist_all = operator.relist_all.subscribe();
     loop {
         discover(&operator, &resource, &feeds).await;
         let state = keys.borrow_and_update().clone();
@@ -125,6 +126,7 @@ async fn supply(operator: Arc<Operator>, resource: Resource, mut keys: watch::Re
                 }
             }
             _ = relist.changed(), if resource == Resource::States => mark(&operator, &feeds, FeedStatus::Loading),
+            _ = relist_all.changed() => mark(&operator, &feeds, FeedStatus::Loading),
             () = mirrors => {
                 mark(&operator, &feeds, FeedStatus::NotServed);
                 feeds.iter().for_each(|feed| operator.health.clear(&feeder::topic(feed)));

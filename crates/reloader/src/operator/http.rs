@@ -9,7 +9,7 @@ use std::{
 use anyhow::Context;
 use axum::{Router, extract::State, response::IntoResponse, routing::get};
 use http::{StatusCode, header};
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, runtime::Handle};
 
 use super::{Operator, health::Health, metrics::Metrics};
 
@@ -19,6 +19,8 @@ pub struct Endpoints {
     pub metrics: Arc<Metrics>,
     /// Empty until there is a cluster to work on.
     pub operator: Arc<OnceLock<Arc<Operator>>>,
+    /// Where the metrics are gathered. That takes the index's lock, which the probes' thread must never wait for.
+    pub workers: Handle,
 }
 
 /// Starts serving in the background.
@@ -49,6 +51,7 @@ async fn ready(State(endpoints): State<Endpoints>) -> (StatusCode, String) {
 }
 
 async fn metrics(State(endpoints): State<Endpoints>) -> impl IntoResponse {
-    let text = endpoints.metrics.render(endpoints.operator.get().map(Arc::as_ref));
+    let Endpoints { metrics, operator, workers, .. } = endpoints;
+    let text = workers.spawn(async move { metrics.render(operator.get().map(Arc::as_ref)) }).await.unwrap_or_default();
     ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
 }

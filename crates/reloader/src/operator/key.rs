@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use reloader_core::{FIELD_MANAGER, digest::DigestKey, index::FeedStatus, object::DecodeError};
-use serde_json::{Value, json};
+use reloader_core::{FIELD_MANAGER, digest::DigestKey, index::FeedStatus, json::Raw, object::DecodeError};
+use serde_json::json;
 use tokio::sync::watch;
 
 use super::{
@@ -37,16 +37,15 @@ pub fn start(operator: &Arc<Operator>) -> watch::Receiver<KeyState> {
 }
 
 fn key_bytes(json: &[u8]) -> Result<Vec<u8>, DecodeError> {
-    let secret: Value = serde_json::from_slice(json)?;
-    let text = secret["data"]["key"].as_str().unwrap_or_default();
-    BASE64_STANDARD.decode(text).map_err(|_| DecodeError::new("a value is not base64"))
+    let text = Raw::parse(json)?.field("data").text_of("key").unwrap_or_default();
+    BASE64_STANDARD.decode(&*text).map_err(|_| DecodeError::new("a value is not base64"))
 }
 
 async fn keep(operator: Arc<Operator>, key: watch::Sender<KeyState>) {
     let Operator { api, health, namespace, settings, .. } = &*operator;
     let name = format!("{}-digest-key", settings.lease_name);
     let secrets = Collection::new("v1", "secrets").within(namespace);
-    let mut sightings = single::watch(&operator, &secrets, &name, key_bytes);
+    let mut sightings = single::watch(&operator.watcher(api), &secrets, &name, key_bytes);
     let unavailable = |transient| {
         if !matches!(*key.borrow(), KeyState::Ready(_)) {
             key.send_replace(KeyState::Unavailable(if transient {
@@ -68,7 +67,9 @@ async fn keep(operator: Arc<Operator>, key: watch::Sender<KeyState>) {
                 if let Some(found) = DigestKey::new(&stored) {
                     if !matches!(&*key.borrow(), KeyState::Ready(known) if known.id() == found.id()) {
                         tracing::debug!("using the digest key {}", found.id());
-                        key.send_replace(KeyState::Ready(Arc::new(found)));
+                        let found = Arc::new(found);
+                        operator.index(|index| index.set_digest_key(found.clone()));
+                        key.send_replace(KeyState::Ready(found));
                     }
                     (bytes, backoff) = (stored, Backoff::default());
                     health.clear(TOPIC);

@@ -1,35 +1,27 @@
 //! Electing a leader, by client-go's rules: every write of the Lease is conditional, expiry is measured on the local
 //! monotonic clock, and a leader stops writing well before its Lease can expire.
 
+mod leadership;
 mod record;
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
-use reloader_core::{
-    FIELD_MANAGER,
-    index::{Index, Resource},
-};
+use reloader_core::FIELD_MANAGER;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep_until};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until},
+};
 use tokio_util::sync::CancellationToken;
 
-pub use self::record::Record;
-use super::{
-    Operator, feeds,
-    single::{self, Sighting},
+use self::record::DURATION;
+pub use self::{
+    leadership::{Leadership, Term},
+    record::Record,
 };
+use super::single::{self, Sighting, Watcher};
 use crate::api::{Api, ApiError, Collection, Patch, Verb};
-
-/// How long others wait after the last renewal that they saw.
-const DURATION: Duration = Duration::from_secs(15);
 
 /// How long the leader writes after it sent its last successful renewal.
 const VALID: Duration = Duration::from_secs(10);
@@ -42,45 +34,23 @@ const DEADLINE: Duration = Duration::from_secs(4);
 
 const TOPIC: &str = "election";
 
-/// One unbroken stretch of leadership.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Term(u64);
-
-/// Whether this replica leads.
-pub(super) struct Leadership {
-    identity: String,
-    /// The latest term, and until when it holds.
-    term: Mutex<(Term, Option<Instant>)>,
-    decided: AtomicBool,
-}
-
-impl Leadership {
-    pub fn new(identity: String) -> Self {
-        Self { identity, term: Mutex::default(), decided: AtomicBool::new(false) }
-    }
-
-    /// The current term. It reads the clock, so it is right even for a process that has just been thawed.
-    pub fn term(&self) -> Option<Term> {
-        let (term, until) = *self.term.lock();
-        until.is_some_and(|until| Instant::now() < until).then_some(term)
-    }
-
-    /// Extends the term, unless it has lapsed: runs may have been dropped since.
-    fn extend(&self, until: Instant) -> bool {
-        self.term.lock().1.as_mut().filter(|end| Instant::now() < **end).map(|end| *end = until).is_some()
-    }
-
-    /// Whether this replica has led, or has found another leader.
-    pub fn is_decided(&self) -> bool {
-        self.decided.load(Ordering::Relaxed)
-    }
+/// One replica's part in the election. It has no way to reach the index, so no work on objects can delay a renewal.
+pub(super) struct Election {
+    pub watcher: Watcher,
+    pub leadership: Arc<Leadership>,
+    pub identity: String,
+    pub namespace: String,
+    pub lease_name: String,
+    /// The install's rules as JSON, which the leader publishes.
+    pub rules: String,
+    /// Whether the index has been loaded.
+    pub loaded: watch::Receiver<bool>,
 }
 
 struct Candidate {
-    operator: Arc<Operator>,
+    election: Election,
     api: Api,
     leases: Collection,
-    rules: String,
     /// The latest Lease known. It is kept after a deletion, since its holder may still be leading.
     last: Option<Record>,
     exists: bool,
@@ -92,37 +62,40 @@ struct Candidate {
     announced_leader: Option<String>,
 }
 
-/// Takes part in the election until `stop`, and then releases the Lease.
-pub(super) async fn elect(operator: Arc<Operator>, stop: CancellationToken) {
-    let leases = Collection::leases().within(&operator.namespace);
-    let mut sightings = single::watch(&operator, &leases, &operator.settings.lease_name, Record::parse);
-    let mut loaded = operator.loaded.subscribe();
-    let mut candidate = Candidate {
-        api: operator.api.with_deadline(DEADLINE),
-        rules: json!(operator.rules()).to_string(),
-        operator,
-        leases,
-        last: None,
-        exists: false,
-        seen_at: Instant::now(),
-        doubtful: true,
-        failures: 0,
-        announced_leader: None,
-    };
-    let mut next = Instant::now();
-    loop {
-        // A replica with a cold cache would hold the Lease and do nothing.
-        let warm = *loaded.borrow_and_update();
-        tokio::select! {
-            biased;
-            () = stop.cancelled() => return candidate.release().await,
-            () = sleep_until(next), if warm => next = candidate.attempt().await,
-            _ = loaded.changed(), if !warm => {}
-            Ok(()) = sightings.changed() => {
-                let Sighting::At(version, record) = sightings.borrow_and_update().clone() else { continue };
-                if candidate.last.as_ref().is_none_or(|last| last.meta.version < version) {
-                    candidate.observe(record);
-                    next = if candidate.failures == 0 { Instant::now() } else { next };
+impl Election {
+    /// Takes part in the election until `stop`, and then releases the Lease.
+    pub async fn run(self, stop: CancellationToken) {
+        let leases = Collection::leases().within(&self.namespace);
+        let mut sightings = single::watch(&self.watcher, &leases, &self.lease_name, Record::parse);
+        let mut loaded = self.loaded.clone();
+        let leadership = self.leadership.clone();
+        let mut candidate = Candidate {
+            api: self.watcher.api.with_deadline(DEADLINE),
+            election: self,
+            leases,
+            last: None,
+            exists: false,
+            seen_at: Instant::now(),
+            doubtful: true,
+            failures: 0,
+            announced_leader: None,
+        };
+        let mut next = Instant::now();
+        loop {
+            // A replica with a cold cache would hold the Lease and do nothing.
+            let warm = *loaded.borrow_and_update();
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => return candidate.release().await,
+                () = sleep_until(next), if warm => next = candidate.attempt().await,
+                _ = loaded.changed(), if !warm => {}
+                () = leadership.renew_now.notified(), if candidate.failures == 0 => next = Instant::now(),
+                Ok(()) = sightings.changed() => {
+                    let Sighting::At(version, record) = sightings.borrow_and_update().clone() else { continue };
+                    if candidate.last.as_ref().is_none_or(|last| last.meta.version < version) {
+                        candidate.observe(record);
+                        next = if candidate.failures == 0 { Instant::now() } else { next };
+                    }
                 }
             }
         }
@@ -131,7 +104,7 @@ pub(super) async fn elect(operator: Arc<Operator>, stop: CancellationToken) {
 
 impl Candidate {
     fn leadership(&self) -> &Leadership {
-        &self.operator.leadership
+        &self.election.leadership
     }
 
     fn holder(&self) -> Option<&String> {
@@ -139,7 +112,7 @@ impl Candidate {
     }
 
     fn is_holder(&self) -> bool {
-        self.holder() == Some(&self.leadership().identity)
+        self.holder() == Some(&self.election.identity)
     }
 
     fn observe(&mut self, record: Option<Record>) {
@@ -155,7 +128,7 @@ impl Candidate {
     }
 
     fn step_down(&self, why: &str) {
-        if self.leadership().term.lock().1.take().is_some() {
+        if self.leadership().end_term() {
             tracing::warn!("no longer leading: {why}");
         }
     }
@@ -170,8 +143,8 @@ impl Candidate {
         match result {
             Ok(next) => {
                 self.failures = 0;
-                self.operator.health.clear(TOPIC);
-                self.leadership().decided.store(true, Ordering::Relaxed);
+                self.election.watcher.health.clear(TOPIC);
+                self.leadership().mark_decided();
                 next
             }
             Err(error) => {
@@ -180,7 +153,7 @@ impl Candidate {
                 let first = !std::mem::replace(&mut self.doubtful, true);
                 if !overtaken {
                     self.failures += 1;
-                    self.operator.health.report_request(TOPIC, &self.api, &error, self.failures);
+                    self.election.watcher.health.report_request(TOPIC, &self.api, &error, self.failures);
                 }
                 began + if overtaken && first { RETRY / 20 } else { RETRY }
             }
@@ -201,36 +174,20 @@ impl Candidate {
         let sent = Instant::now();
         if self.leadership().term().is_none() {
             let stored = self.last.as_ref().and_then(|last| last.watermark.clone());
-            self.operator.index(|index| index.adopt_watermark(stored));
+            self.leadership().inherit_watermark(stored);
         }
-        self.write(Some(&self.leadership().identity.clone())).await?;
+        self.write(Some(&self.election.identity.clone())).await?;
         if !self.leadership().extend(sent + VALID) {
-            self.begin_term(sent + VALID);
+            self.announced_leader = None;
+            tracing::info!("leading as {}", self.election.identity);
+            self.leadership().begin_term(sent + VALID);
         }
         Ok(sent + RENEWAL)
     }
 
-    fn begin_term(&mut self, until: Instant) {
-        self.announced_leader = None;
-        let operator = &self.operator;
-        tracing::info!("leading as {}", self.leadership().identity);
-        operator.index(Index::reset_gate);
-        if operator.rules().gated() {
-            // The gate must count the intents that the last leader wrote, however far the watch lags.
-            let feeds = feeds::feeds_of(operator, &Resource::States);
-            operator.index(|index| {
-                operator.relist_states.send_replace(());
-                feeds.iter().for_each(|feed| index.expect(feed));
-            });
-        }
-        let mut term = self.leadership().term.lock();
-        *term = (Term(term.0.0 + 1), Some(until));
-        operator.stirred.notify_one();
-    }
-
     async fn resolve_doubt(&mut self) -> Result<(), ApiError> {
         if self.doubtful {
-            let body = self.api.get(&self.leases, &self.operator.settings.lease_name).await?;
+            let body = self.api.get(&self.leases, &self.election.lease_name).await?;
             self.take_reply(Verb::Get, body)?;
         }
         Ok(())
@@ -238,19 +195,24 @@ impl Candidate {
 
     fn take_reply(&mut self, verb: Verb, body: Option<Vec<u8>>) -> Result<(), ApiError> {
         let record = body.map(|body| Record::parse(&body)).transpose();
-        self.observe(record.map_err(|error| self.api.undecodable(verb, &self.leases, error))?);
+        let record = record.map_err(|error| self.api.undecodable(verb, &self.leases, error))?;
+        // The Lease is written every two seconds, so nearly any snapshot of etcd has an earlier version of it.
+        if record.as_ref().zip(self.last.as_ref()).is_some_and(|(now, last)| now.meta.version < last.meta.version) {
+            self.leadership().lease_went_back.notify_one();
+        }
+        self.observe(record);
         self.doubtful = false;
         Ok(())
     }
 
     async fn write(&mut self, holder: Option<&str>) -> Result<(), ApiError> {
-        let (name, now) = (&self.operator.settings.lease_name, format!("{:.6}", Timestamp::now()));
+        let (name, now) = (&self.election.lease_name, format!("{:.6}", Timestamp::now()));
         let last = self.last.as_ref().filter(|_| self.exists);
         let mut annotations = json!({});
-        if last.is_none_or(|last| last.rules.as_ref() != Some(&self.rules)) {
-            annotations[record::RULES] = json!(self.rules);
+        if last.is_none_or(|last| last.rules.as_ref() != Some(&self.election.rules)) {
+            annotations[record::RULES] = json!(self.election.rules);
         }
-        let watermark = self.operator.index(|index| index.advance_watermark().cloned());
+        let watermark = self.leadership().watermark();
         if last.is_none_or(|last| last.watermark != watermark) {
             annotations[record::WATERMARK] = watermark.map_or(Value::Null, |it| json!(it).to_string().into());
         }
@@ -281,7 +243,7 @@ impl Candidate {
 
     /// Hands the Lease back, so that a standby need not wait for it to expire.
     async fn release(&mut self) {
-        self.leadership().term.lock().1 = None;
+        self.leadership().end_term();
         if !self.is_holder() {
             return;
         }

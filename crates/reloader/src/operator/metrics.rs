@@ -153,12 +153,15 @@ impl Metrics {
         let mut census = operator.map(|it| Census::take(&it.index.lock(), Timestamp::now())).unwrap_or_default();
         let undispatched = leader.is_some_and(|leader| leader.index.lock().is_dirty());
         let depth = self.depth.load(Ordering::Relaxed).max(undispatched.into());
+        let crd_outdated = operator.is_some_and(|it| it.crd_outdated.load(Ordering::Relaxed));
 
         let mut gauges = Registry::with_prefix("reloader");
         for (name, help, value) in [
             ("leader", "1 while this replica leads", leader.is_some().into()),
             ("workqueue_depth", "Workloads that are queued or being worked on", depth),
             ("workloads", "Workloads that have a ReloadState", census.workloads),
+            ("workloads_without_state", "Opted-in workloads that have no ReloadState yet", census.without_state),
+            ("crd_outdated", "1 while the ReloadState CRD is older than the operator", crd_outdated.into()),
             ("overdue_pauses", "Deployments that are paused past their deadline", census.overdue),
             ("failed_rollouts", "Workloads whose last rollout failed or timed out", census.failed),
             ("halted_reloads", "Reloads that are halted", census.halted),
@@ -184,6 +187,7 @@ impl Metrics {
 #[derive(Default)]
 struct Census {
     workloads: usize,
+    without_state: usize,
     overdue: usize,
     failed: usize,
     halted: usize,
@@ -207,6 +211,7 @@ impl Census {
         let then = after(now, -OVERDUE);
         let overdue = index.paused().filter(|key| pause::deadline(&index.case(key), then).is_some_and(|it| it <= then));
         let mut census = Self { overdue: overdue.count(), workloads: index.states().count(), ..Self::default() };
+        census.without_state = index.without_state().count();
         for status in index.states().filter_map(|state| state.status.as_ref()) {
             census.halted += usize::from(status.phase == Phase::Halted);
             census.failed += usize::from(status.reload.as_ref().is_some_and(|reload| reload.stage == Stage::Failed));

@@ -15,6 +15,7 @@ use reloader_core::{
     case::{Case, Setback},
     decide::{decide, pause},
     index::{Object, Resource},
+    marker,
     state::Key,
     step::{Action, Admission, Decision, Notice, Step},
 };
@@ -121,7 +122,7 @@ impl<'a> Run<'a> {
     async fn steps(&mut self) -> Result<Ending, Stop> {
         for _ in 0..MOST_STEPS {
             let now = Timestamp::now();
-            let Decision { step, notices } = decide(&self.case, now, &random_id());
+            let Decision { step, notices, versions_went_back } = decide(&self.case, now, &random_id());
             // Nothing comes before the end of a pause.
             if self.memory.uncertain && step != Step::Act(Action::Resume) {
                 self.read_state().await?;
@@ -132,7 +133,8 @@ impl<'a> Run<'a> {
             if self.operator.stopping.is_cancelled() && !recording {
                 return Err(Stop::Deposed);
             }
-            let marking = matches!(step, Step::Act(Action::Mark { .. }));
+            let sent_marker =
+                if let Step::Act(Action::Mark { marker, .. }) = &step { Some(marker.clone()) } else { None };
             let effect = match step {
                 Step::Rest(wake) => {
                     self.announce_once(notices);
@@ -145,9 +147,13 @@ impl<'a> Run<'a> {
                 step => self.perform(step).await?,
             };
             if effect == Effect::Done {
+                if versions_went_back {
+                    self.operator.report_restore();
+                }
                 notices.iter().for_each(|notice| self.announce(notice));
-                // In a burst, every workload gets its patch before any gets its status.
-                if marking {
+                // In a burst, every workload gets its patch before any gets its status. If admission changed the marker,
+                // though, only this run is sure that the patch was made.
+                if sent_marker.zip(self.case.subject.workload.as_ref()).is_some_and(|(it, on)| marker::is_on(on, &it)) {
                     return Ok(Ending::Yield);
                 }
             }
@@ -162,6 +168,10 @@ impl<'a> Run<'a> {
             Step::ReadState => self.read_state().await?,
             Step::ReadWorkload => self.read_workload().await?,
             Step::CheckSources => self.check_sources().await?,
+            Step::ReadVersion(kind) => {
+                let sources = Collection::sources(kind).within(&self.case.key.namespace);
+                self.case.learned.latest_versions.insert(kind, self.operator.api.latest_version(&sources).await?);
+            }
             Step::ReadPods => {
                 if let Err(error) = self.read_pods().await {
                     self.set_back_by(error)?;
@@ -216,12 +226,16 @@ impl<'a> Run<'a> {
     }
 
     fn failed(&mut self, error: &ApiError) -> Retry {
+        if self.case.managed().is_some() && self.case.status().is_none() {
+            self.operator.index(|index| index.note_refused_state(&self.case.key.namespace, Timestamp::now()));
+            self.operator.watermark_changed.notify_one();
+        }
         if error.is_transient() || error.code() == Some(404) {
             tracing::info!(state = %self.case.key, "{error}; trying again");
         } else {
             // The state cannot say so itself.
             let message = format!("{error}; trying again");
-            self.announce_once(vec![Notice { reason: Reason::ReloadFail, id: error.to_string(), message }]);
+            self.announce_once(vec![Notice::new(Reason::ReloadFail, error.to_string(), message)]);
         }
         Retry { after: error.retry_after(), latest: None, throttled: error.is_throttled() }
     }

@@ -5,10 +5,10 @@ use std::{ops::ControlFlow, sync::Arc};
 use reloader_core::object::{DecodeError, Version};
 use tokio::sync::watch;
 
-use super::Operator;
+use super::health::Health;
 use crate::{
     api::{
-        ApiError, Collection, Event,
+        Api, ApiError, Collection, Event,
         mirror::{self, Listing, Mirror},
     },
     retry::Retry,
@@ -28,8 +28,17 @@ pub enum Sighting<T> {
 
 type Projection<T> = fn(&[u8]) -> Result<T, DecodeError>;
 
+/// What it takes to watch.
+#[derive(Clone)]
+pub struct Watcher {
+    pub api: Api,
+    pub health: Arc<Health>,
+    /// Changes when the object has to be listed again.
+    pub relist: watch::Receiver<()>,
+}
+
 struct Single<T> {
-    operator: Arc<Operator>,
+    watcher: Watcher,
     topic: String,
     project: Projection<T>,
     sighting: watch::Sender<Sighting<T>>,
@@ -37,15 +46,23 @@ struct Single<T> {
 
 /// Watches the object in the background, for as long as the process runs.
 pub fn watch<T: Send + Sync + 'static>(
-    operator: &Arc<Operator>,
+    watcher: &Watcher,
     collection: &Collection,
     name: &str,
     project: Projection<T>,
 ) -> watch::Receiver<Sighting<T>> {
     let (sighting, receiver) = watch::channel(Sighting::Pending);
-    let single = Single { operator: operator.clone(), topic: format!("{name} of {collection}"), project, sighting };
+    let single = Single { watcher: watcher.clone(), topic: format!("{name} of {collection}"), project, sighting };
     let collection = collection.clone().named(name);
-    tokio::spawn(async move { mirror::run(&single.operator.api, &collection, &single).await });
+    let mut relist = watcher.relist.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                () = mirror::run(&single.watcher.api, &collection, &single) => return,
+                Ok(()) = relist.changed() => {}
+            }
+        }
+    });
     receiver
 }
 
@@ -70,11 +87,11 @@ impl<T: Send + Sync> Mirror for Single<T> {
     }
 
     fn watching(&self) {
-        self.operator.health.clear(&self.topic);
+        self.watcher.health.clear(&self.topic);
     }
 
     fn failed(&self, error: &ApiError, failures: u32) -> ControlFlow<()> {
-        let reported = self.operator.health.report_request(&self.topic, &self.operator.api, error, failures);
+        let reported = self.watcher.health.report_request(&self.topic, &self.watcher.api, error, failures);
         if reported && !matches!(*self.sighting.borrow(), Sighting::At(..)) {
             self.sighting.send_replace(Sighting::Unreadable { transient: error.is_transient() });
         }

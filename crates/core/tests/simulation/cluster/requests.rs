@@ -7,7 +7,7 @@ use reloader_core::{
     case::Case,
     duration::floor,
     job, marker,
-    object::Meta,
+    object::{DecodeError, Meta},
     pods::{self, Pods},
     source::SourceKey,
     state::State,
@@ -29,6 +29,7 @@ pub enum Reply {
     Workload([Option<Arc<Workload>>; 2]),
     Patched(Arc<Workload>),
     SourcesBehind(bool),
+    Version(u64),
     Pods(Pods),
     Done,
     /// It succeeded and changed nothing.
@@ -59,6 +60,7 @@ impl Cluster {
                 return Reply::Workload([&app.live, &app.stand_in].map(|it| it.as_ref().map(|it| it.view.clone())));
             }
             Step::CheckSources => return Reply::SourcesBehind(self.is_ahead_of(case)),
+            Step::ReadVersion(_) => return Reply::Version(self.version),
             Step::ReadPods => {
                 return Reply::Pods(Pods { at: floor(self.now), live: app.pods.iter().map(project).collect() });
             }
@@ -116,7 +118,11 @@ impl Cluster {
             }
             Action::CreateStandIn => {
                 let original = same(&app.live, &known.workload).filter(|_| app.stand_in.is_none())?;
-                self.add_workload(number, FIELD_MANAGER, job::stand_in(&original.json));
+                self.add_workload(
+                    number,
+                    FIELD_MANAGER,
+                    as_json(job::stand_in(original.json.to_string().as_bytes(), Some(&self.digest_key))),
+                );
             }
             Action::DeleteJob => {
                 let version = known.workload.as_ref()?.meta.version;
@@ -126,7 +132,7 @@ impl Cluster {
             }
             Action::RestoreJob => {
                 let stand_in = same(&app.stand_in, &known.stand_in).filter(|_| app.live.is_none())?;
-                self.add_workload(number, FIELD_MANAGER, job::restored(&stand_in.json).unwrap());
+                self.add_workload(number, FIELD_MANAGER, as_json(job::restored(stand_in.json.to_string().as_bytes())));
             }
             Action::DeleteStandIn => {
                 same(&app.stand_in, &known.stand_in)?;
@@ -150,6 +156,10 @@ impl Cluster {
         self.update(number, FIELD_MANAGER, |object| patch::apply(object, &changes.into()));
         Some(Reply::Patched(self.apps[number].live.as_ref()?.view.clone()))
     }
+}
+
+fn as_json(job: Result<job::Manifest, DecodeError>) -> Value {
+    serde_json::from_slice(&job.unwrap().to_json()).unwrap()
 }
 
 fn project(pod: &Pod) -> pods::Pod {

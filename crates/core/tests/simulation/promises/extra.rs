@@ -122,7 +122,7 @@ impl Account {
             if last_fault.is_some() {
                 self.covered = std::array::from_fn(|source| self.covered[source].min(self.behind_at_birth[source]));
                 // Nor do managedFields show which key was written.
-                self.every_key_counts |= request.run.case.subject.evidence.unseen;
+                self.every_key_counts |= request.run.case.subject.evidence.unseen_since.is_some();
             }
             return;
         };

@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use reloader_core::{
     digest::DigestKey,
     index::{Feed, FeedStatus, Object, Resource},
-    object::{DecodeError, Version},
+    object::{DecodeError, Meta, Version},
 };
 
-use super::{extension, is_optional};
+use super::{collection, extension, is_optional};
 use crate::{
     api::{
         ApiError, Event,
@@ -41,29 +41,48 @@ pub fn note_progress(operator: &Operator) {
 }
 
 impl Mirror for Feeder<'_> {
-    type Item = Object;
+    /// `None` for an object that is set aside and needs nothing in its place.
+    type Item = Option<Object>;
 
-    fn project(&self, json: &[u8]) -> Result<Object, DecodeError> {
-        Object::parse(&self.feed.resource, json, self.operator.rules(), self.key)
+    fn project(&self, json: &[u8]) -> Result<Self::Item, DecodeError> {
+        let object = Object::parse(&self.feed.resource, json, self.operator.rules(), self.key)?;
+        if let Object::State(state) = &object
+            && !state.discarded.is_empty()
+        {
+            tracing::warn!(state = %state.key(), "discarded {}", state.discarded.join("; "));
+        }
+        Ok(Some(object))
     }
 
-    fn listed(&self, Listing { items, version, at }: Listing<Object>) {
+    fn set_aside(&self, json: &[u8], why: DecodeError) -> Result<Self::Item, DecodeError> {
+        let meta = Meta::parse(json)?;
+        let resource = collection(self.operator, self.feed).map(|all| all.plural).unwrap_or_default();
+        tracing::warn!(%resource, namespace = %meta.namespace, name = %meta.name, "an object is set aside: {why}");
+        Ok(Object::set_aside(&self.feed.resource, meta, json, self.operator.rules(), &why))
+    }
+
+    fn listed(&self, Listing { items, version, at }: Listing<Self::Item>) {
         if let (Resource::Namespaces, Some(name), []) = (&self.feed.resource, &self.feed.namespace, &items[..]) {
             tracing::warn!("the namespace {name} does not exist; it is watched once it does");
         }
+        let objects: Vec<_> = items.into_iter().flatten().collect();
         self.operator.index(|index| {
-            index.listed(self.feed, items, version);
+            if index.is_contradicted_by(self.feed, &objects, version) {
+                return self.operator.start_over(index);
+            }
+            index.listed(self.feed, objects, version);
             index.heard(self.feed, at);
         });
         note_progress(self.operator);
     }
 
-    fn changed(&self, event: Event<Object>, version: Version) {
+    fn changed(&self, event: Event<Self::Item>, version: Version) {
         self.operator.index(|index| match event {
-            Event::Added(object) => index.applied(self.feed, object, true),
-            Event::Modified(object) => index.applied(self.feed, object, false),
-            Event::Deleted(object) => index.deleted(self.feed, &object),
+            Event::Added(Some(object)) => index.applied(self.feed, object, true),
+            Event::Modified(Some(object)) => index.applied(self.feed, object, false),
+            Event::Deleted(Some(object)) => index.deleted(self.feed, &object),
             Event::Bookmark => index.bookmark(self.feed, version),
+            Event::Added(None) | Event::Modified(None) | Event::Deleted(None) => {}
         });
     }
 

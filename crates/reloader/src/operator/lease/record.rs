@@ -5,9 +5,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use reloader_core::{
     index::Watermark,
+    json::{Lenient, Raw},
     object::{DecodeError, Meta},
 };
-use serde_json::Value;
+use serde::Deserialize;
+
+/// How long others wait after the last renewal that they saw.
+pub const DURATION: Duration = Duration::from_secs(15);
 
 /// On the Lease: the leader's [`Rules`](reloader_core::rules::Rules), as JSON.
 pub const RULES: &str = "reloader.rs/rules";
@@ -29,18 +33,28 @@ pub struct Record {
     pub watermark: Option<Watermark>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    holder_identity: Option<String>,
+    renew_time: Lenient<Option<Timestamp>>,
+    lease_duration_seconds: Lenient<Option<u64>>,
+    lease_transitions: i64,
+}
+
 impl Record {
     pub fn parse(json: &[u8]) -> Result<Self, DecodeError> {
-        let lease: Value = serde_json::from_slice(json)?;
-        let (spec, annotations) = (&lease["spec"], &lease["metadata"]["annotations"]);
+        let lease = Raw::parse(json)?;
+        let spec: Spec = lease.field("spec").or_default();
+        let annotations = lease.field("metadata").field("annotations");
         Ok(Self {
             meta: Meta::parse(json)?,
-            holder: spec["holderIdentity"].as_str().filter(|holder| !holder.is_empty()).map(str::to_owned),
-            renewed: spec["renewTime"].as_str().and_then(|time| time.parse().ok()),
-            duration: spec["leaseDurationSeconds"].as_u64().map_or(super::DURATION, Duration::from_secs),
-            transitions: spec["leaseTransitions"].as_i64().unwrap_or(0),
-            rules: annotations[RULES].as_str().map(str::to_owned),
-            watermark: annotations[WATERMARK].as_str().and_then(|text| serde_json::from_str(text).ok()),
+            holder: spec.holder_identity.filter(|holder| !holder.is_empty()),
+            renewed: spec.renew_time.0,
+            duration: spec.lease_duration_seconds.map_or(DURATION, Duration::from_secs),
+            transitions: spec.lease_transitions,
+            rules: annotations.text_of(RULES).map(String::from),
+            watermark: annotations.text_of(WATERMARK).and_then(|text| serde_json::from_str(&text).ok()),
         })
     }
 }

@@ -1,7 +1,7 @@
 //! A notice as an Event.
 
 use jiff::Timestamp;
-use reloader_core::{FIELD_MANAGER, digest::Digest, duration::floor, object::stem, step::Notice};
+use reloader_core::{FIELD_MANAGER, digest::Digest, duration::floor, step::Notice, text::truncate_name};
 use serde_json::{Value, json};
 
 use super::About;
@@ -15,7 +15,7 @@ pub fn manifest(about: &About, notice: &Notice, identity: &str, now: Timestamp) 
     json!({
         "apiVersion": "v1",
         "kind": "Event",
-        "metadata": { "name": format!("{}.{}", stem(&workload.name, 230), unique.short(16)) },
+        "metadata": { "name": format!("{}.{}", truncate_name(&workload.name, 230), unique.short(16)) },
         "involvedObject": {
             "apiVersion": workload.api_version,
             "kind": workload.kind,

@@ -49,7 +49,13 @@ impl Run<'_> {
             Action::Mark { marker, paused_at } => {
                 let (workload, pause) = (workload?, paused_at.as_deref().map(|time| (&**paused_at_name, time)));
                 let patch = marker::patch(&workload, marker, pause);
-                return self.patch(&workload, &patch, |after| marker::is_on(after, marker)).await;
+                // Admission may have put something else in the marker's place, which starts a rollout as well.
+                let took = |after: &Workload| {
+                    marker::is_on(after, marker)
+                        || after.template_digest() != workload.template_digest()
+                        || after.restart_at != workload.restart_at
+                };
+                return self.patch(&workload, &patch, took).await;
             }
             Action::Resume => {
                 let workload = workload?;

@@ -1,7 +1,8 @@
 //! Creating and deleting Jobs.
 
 use reloader_core::{
-    job,
+    index::{Object, Resource},
+    job::{self, Manifest},
     object::{DecodeError, Meta},
     workload::Workload,
 };
@@ -19,20 +20,28 @@ fn unless_it_exists(result: Result<Vec<u8>, ApiError>) -> Result<(), Stop> {
 
 impl Run<'_> {
     pub(super) async fn run_job(&self, cron_job: &Workload, name: &str) -> Result<(), Stop> {
-        let job = job::run(&self.whole(cron_job).await?, name);
+        let job = self.decoded(job::run(&self.whole(cron_job).await?, name))?;
         self.may_write()?;
         unless_it_exists(self.operator.api.create(&self.jobs(), &job).await)
     }
 
     pub(super) async fn create_stand_in(&self, job: &Workload) -> Result<(), Stop> {
-        let stand_in = job::stand_in(&self.whole(job).await?);
+        let key = self.operator.index(|index| index.digest_key());
+        let stand_in = self.decoded(job::stand_in(&self.whole(job).await?, key.as_deref()))?;
         // A Job that admission would not let back in must not be deleted. The name is checked last.
-        unless_it_exists(self.operator.api.create_dry(&self.jobs(), &self.restored(&stand_in)?).await)?;
-        self.create_job(&stand_in).await
+        let restored = self.decoded(job::restored(&stand_in.to_json()))?;
+        unless_it_exists(self.operator.api.create_dry(&self.jobs(), &restored).await)?;
+        if let Object::Workload(created) = self.create_job(job, &stand_in).await? {
+            self.operator.index(|index| index.created_stand_in(created));
+        }
+        Ok(())
     }
 
     pub(super) async fn restore_job(&self, stand_in: &Workload) -> Result<(), Stop> {
-        self.create_job(&self.restored(&self.whole(stand_in).await?)?).await
+        let job = self.decoded(job::restored(&self.whole(stand_in).await?))?;
+        let created = self.create_job(stand_in, &job).await?;
+        self.operator.index(|index| index.offer(created));
+        Ok(())
     }
 
     /// Conditional on the version too: an opt-out ends the replacement, and the stand-in may have gone with it.
@@ -53,23 +62,25 @@ impl Run<'_> {
         Collection::new("batch/v1", "jobs").within(&self.case.key.namespace)
     }
 
-    async fn create_job(&self, job: &Value) -> Result<(), Stop> {
+    /// `like` is any Job, and gives the kind.
+    async fn create_job(&self, like: &Workload, job: &Manifest) -> Result<Object, Stop> {
         self.may_write()?;
-        self.operator.api.create(&self.jobs(), job).await?;
-        Ok(())
+        let body = self.operator.api.create(&self.jobs(), job).await?;
+        Ok(self.project(&Resource::Workloads(like.kind.clone()), &self.jobs(), &body)?)
     }
 
-    fn restored(&self, stand_in: &Value) -> Result<Value, ApiError> {
-        let damaged = DecodeError::new("the stand-in's annotations are damaged");
-        job::restored(stand_in).ok_or_else(|| self.operator.api.undecodable(Verb::Get, &self.jobs(), damaged))
+    fn decoded<T>(&self, result: Result<T, DecodeError>) -> Result<T, ApiError> {
+        result.map_err(|error| self.operator.api.undecodable(Verb::Get, &self.jobs(), error))
     }
 
     /// The whole of a workload, which the index does not hold.
-    async fn whole(&self, workload: &Workload) -> Result<Value, Stop> {
-        let (api, workloads) = (&self.operator.api, self.workloads().ok_or(Stop::Futile)?);
-        let whole = api.get(&workloads, &workload.meta.name).await?.map(|body| serde_json::from_slice::<Value>(&body));
-        let whole = whole.transpose().map_err(|error| api.undecodable(Verb::Get, &workloads, error))?;
-        let gone = || ApiError::new(Verb::Get, &workloads, Failure::status(404, &[], None)).into();
-        whole.filter(|whole| whole["metadata"]["uid"] == *workload.meta.uid).ok_or_else(gone)
+    async fn whole(&self, workload: &Workload) -> Result<Vec<u8>, Stop> {
+        let workloads = self.workloads().ok_or(Stop::Futile)?;
+        if let Some(body) = self.operator.api.get(&workloads, &workload.meta.name).await?
+            && self.decoded(Meta::parse(&body))?.uid == workload.meta.uid
+        {
+            return Ok(body);
+        }
+        Err(ApiError::new(Verb::Get, &workloads, Failure::status(404, &[], None)).into())
     }
 }

@@ -106,6 +106,7 @@ impl Run<'_> {
         match reply.and_then(|body| self.project(&Resource::States, &self.states(), &body)) {
             Ok(object) => {
                 if let Object::State(state) = &object {
+                    state.schema_revision.into_iter().for_each(|it| self.operator.note_schema_revision(it));
                     self.case.learn_state(Some(state.clone()));
                 }
                 self.operator.index(|index| index.offer(object));
