@@ -6,14 +6,11 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{
-    json,
-    value::{RawValue, to_raw_value},
-};
+use serde_json::json;
 
 use crate::{
     digest::{Digest, DigestKey},
-    json::Raw,
+    json::{self, Raw},
     object::{DecodeError, RawMeta},
     text::truncate_name,
 };
@@ -97,40 +94,15 @@ pub fn run_name(cron_job: &str, id: &str) -> String {
     suffixed(cron_job, &Digest::of([id]).short(10))
 }
 
-/// Fields that are copied byte for byte, so that one which this release does not know survives too.
-type Fields = BTreeMap<String, Box<RawValue>>;
+/// Fields that are copied as they are, so that one which this release does not know survives too.
+type Fields<'a> = BTreeMap<String, Raw<'a>>;
 
 type Strings = BTreeMap<String, String>;
 
-fn field(value: &impl Serialize) -> Result<Box<RawValue>, DecodeError> {
-    Ok(to_raw_value(value)?)
-}
-
-/// A Job to create.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Manifest {
-    api_version: &'static str,
-    kind: &'static str,
-    metadata: Metadata,
-    spec: Fields,
-}
-
-impl Manifest {
-    fn new(metadata: Metadata, spec: Fields) -> Self {
-        Self { api_version: "batch/v1", kind: "Job", metadata, spec }
-    }
-
-    /// The body of the request that creates it.
-    pub fn to_json(&self) -> Vec<u8> {
-        serde_json::to_vec(self).expect("its maps have strings for keys")
-    }
-}
-
 /// The metadata that a user writes.
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct Metadata<'a> {
     #[serde(skip_deserializing, skip_serializing_if = "String::is_empty")]
     name: String,
     #[serde(skip_serializing_if = "Strings::is_empty")]
@@ -138,61 +110,70 @@ struct Metadata {
     #[serde(skip_serializing_if = "Strings::is_empty")]
     annotations: Strings,
     #[serde(skip_serializing_if = "Option::is_none")]
-    owner_references: Option<Box<RawValue>>,
+    owner_references: Option<Raw<'a>>,
 }
 
-impl Metadata {
+impl Metadata<'_> {
     fn drop_generated_labels(&mut self) {
         self.labels.retain(|name, _| !GENERATED_LABELS.contains(&name.as_str()));
     }
 }
 
 /// A Job, a CronJob's template for one, or a pod template.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Parts {
-    metadata: Metadata,
-    spec: Fields,
-}
-
-impl Parts {
-    fn of(object: Raw) -> Result<Self, DecodeError> {
-        Ok(serde_json::from_str(object.as_json())?)
-    }
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Parts<'a> {
+    metadata: Metadata<'a>,
+    spec: Fields<'a>,
 }
 
 /// The value of [`SET_ASIDE`].
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct SetAside {
-    metadata: Metadata,
-    pod_metadata: Metadata,
-    spec: Fields,
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct SetAside<'a> {
+    metadata: Metadata<'a>,
+    pod_metadata: Metadata<'a>,
+    spec: Fields<'a>,
+}
+
+/// A Job to create, as JSON.
+pub type Manifest = Vec<u8>;
+
+fn manifest(metadata: Metadata, spec: Fields) -> Result<Manifest, DecodeError> {
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Job<'a> {
+        api_version: &'a str,
+        kind: &'a str,
+        metadata: Metadata<'a>,
+        spec: Fields<'a>,
+    }
+    Ok(serde_json::to_vec(&Job { api_version: "batch/v1", kind: "Job", metadata, spec })?)
 }
 
 /// The Job `name`, as `kubectl create job --from` would make it from the CronJob.
 pub fn run(cron_job: &[u8], name: &str) -> Result<Manifest, DecodeError> {
     let cron_job = Raw::parse(cron_job)?;
-    let Parts { mut metadata, spec } = Parts::of(cron_job.field("spec").field("jobTemplate"))?;
-    let owner = cron_job.field("metadata");
-    metadata.name = name.to_owned();
-    metadata.annotations.insert("cronjob.kubernetes.io/instantiate".to_owned(), "manual".to_owned());
-    metadata.owner_references = Some(field(&json!([{
+    let owners = serde_json::to_vec(&json!([{
         "apiVersion": "batch/v1",
         "kind": "CronJob",
-        "name": owner.text_of("name"),
-        "uid": owner.text_of("uid"),
+        "name": cron_job.field("metadata").text_of("name"),
+        "uid": cron_job.field("metadata").text_of("uid"),
         "controller": true,
-    }]))?);
-    Ok(Manifest::new(metadata, spec))
+    }]))?;
+    let Parts { mut metadata, spec } = Parts::deserialize(cron_job.field("spec").field("jobTemplate"))?;
+    metadata.name = name.to_owned();
+    metadata.annotations.insert("cronjob.kubernetes.io/instantiate".to_owned(), "manual".to_owned());
+    metadata.owner_references = Some(Raw::parse(&owners)?);
+    manifest(metadata, spec)
 }
 
 /// A suspended stand-in for the Job, with none of its labels, annotations or owners in force.
 pub fn stand_in(job: &[u8], key: Option<&DigestKey>) -> Result<Manifest, DecodeError> {
     let job = Raw::parse(job)?;
     let template = job.field("spec").field("template");
-    let Parts { metadata, mut spec } = Parts::of(job)?;
-    let pod = Parts::of(template)?;
+    let Parts { metadata, mut spec } = Parts::deserialize(job)?;
+    let pod = Parts::deserialize(template)?;
 
     let own_fields = spec.extract_if(.., |name, _| OWN_FIELDS.contains(&name.as_str())).collect();
     let mut aside = SetAside { metadata, pod_metadata: pod.metadata, spec: own_fields };
@@ -201,8 +182,9 @@ pub fn stand_in(job: &[u8], key: Option<&DigestKey>) -> Result<Manifest, DecodeE
         aside.metadata.drop_generated_labels();
         aside.pod_metadata.drop_generated_labels();
     }
-    spec.insert("template".to_owned(), field(&BTreeMap::from([("spec", pod.spec)]))?);
-    spec.insert("suspend".to_owned(), field(&true)?);
+    let bare_template = serde_json::to_vec(&BTreeMap::from([("spec", pod.spec)]))?;
+    spec.insert("template".to_owned(), Raw::parse(&bare_template)?);
+    spec.insert("suspend".to_owned(), Raw::parse(b"true")?);
 
     let identity = |name| job.field("metadata").text_of(name).unwrap_or_default();
     let stands_in_for = format!("{}/{}", identity("name"), identity("uid"));
@@ -214,22 +196,24 @@ pub fn stand_in(job: &[u8], key: Option<&DigestKey>) -> Result<Manifest, DecodeE
     }
     annotations.insert(STANDS_IN_FOR.to_owned(), stands_in_for);
     annotations.insert(SET_ASIDE.to_owned(), set_aside);
-    Ok(Manifest::new(Metadata { name: stand_in_name(&identity("name")), annotations, ..Metadata::default() }, spec))
+    manifest(Metadata { name: stand_in_name(&identity("name")), annotations, ..Metadata::default() }, spec)
 }
 
 /// The Job that the stand-in stands in for.
 pub fn restored(stand_in: &[u8]) -> Result<Manifest, DecodeError> {
     let damaged = || DecodeError::new("the stand-in's annotations are damaged");
     let stand_in = Raw::parse(stand_in)?;
-    let Parts { metadata: Metadata { annotations, .. }, mut spec } = Parts::of(stand_in)?;
+    let Parts { metadata: Metadata { annotations, .. }, mut spec } = Parts::deserialize(stand_in)?;
     let (name, _) = annotations.get(STANDS_IN_FOR).and_then(|text| text.split_once('/')).ok_or_else(damaged)?;
-    let aside = annotations.get(SET_ASIDE).and_then(|text| serde_json::from_str::<SetAside>(text).ok());
-    let aside = aside.ok_or_else(damaged)?;
+    let aside = annotations.get(SET_ASIDE).ok_or_else(damaged)?;
+    // Anyone who may edit Jobs can nest the annotation as deeply as they like, and writing it out again recurses.
+    let aside = serde_json::to_vec(&Raw::parse(aside.as_bytes()).map_err(|_| damaged())?.to_value())?;
+    let aside: SetAside = json::from_slice(&aside).map_err(|_| damaged())?;
 
+    let pod = Parts::deserialize(stand_in.field("spec").field("template"))?;
+    let template = serde_json::to_vec(&Parts { metadata: aside.pod_metadata, spec: pod.spec })?;
     spec.retain(|name, _| !OWN_FIELDS.contains(&name.as_str()));
     spec.extend(aside.spec.into_iter().filter(|(name, _)| OWN_FIELDS.contains(&name.as_str())));
-    let pod_spec = stand_in.field("spec").field("template").field("spec");
-    let template = BTreeMap::from([("metadata", field(&aside.pod_metadata)?), ("spec", field(&pod_spec)?)]);
-    spec.insert("template".to_owned(), field(&template)?);
-    Ok(Manifest::new(Metadata { name: name.to_owned(), ..aside.metadata }, spec))
+    spec.insert("template".to_owned(), Raw::parse(&template)?);
+    manifest(Metadata { name: name.to_owned(), ..aside.metadata }, spec)
 }

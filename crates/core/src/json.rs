@@ -1,58 +1,73 @@
 //! Reading JSON that a tenant wrote, into types and without building a tree of it.
 //!
-//! `serde_json::Value` is not safe for that. It takes a map with the key `$serde_json::private::RawValue` for an
-//! instruction, it fails on deep nesting, and it needs fifty times the memory of a long list of small objects. Here
-//! whatever has not been asked for stays a slice of the input, and lists are visited one item at a time.
+//! serde_json's `Value` and `RawValue` are not safe for that. Both refuse a map with the key
+//! `$serde_json::private::RawValue`, and a `Value` also fails on deep nesting and needs fifty times the memory of a
+//! long list of small objects. Here serde_json checks the syntax and decodes the scalars. Whatever has not been asked
+//! for stays a slice of the input, and lists are visited one item at a time.
 
-use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
+mod members;
+mod serde_impls;
+
+use std::{borrow::Cow, marker::PhantomData, ops::Deref};
 
 use serde::{
-    Deserialize, Deserializer, Serialize,
-    de::{MapAccess, SeqAccess, Visitor},
+    Deserialize, Deserializer,
+    de::{Error as _, IgnoredAny},
 };
-use serde_json::{Number, Value, value::RawValue};
+use serde_json::{Number, Value};
+
+use self::members::Members;
 
 /// How deep [`Raw::canonical`] and [`Raw::to_value`] go. Each level reads what is below it once more, and a pod
 /// template has about a dozen.
 const MAX_DEPTH: usize = 24;
 
-/// A piece of JSON that has not been decoded. A missing field and `null` are the same.
-#[derive(Clone, Copy, Default, Deserialize, Serialize)]
-pub struct Raw<'a>(#[serde(borrow)] Option<&'a RawValue>);
+/// Decodes a document into a type that may have [`Raw`], [`Lenient`] and [`List`] fields.
+pub fn from_slice<'a, T: Deserialize<'a>>(json: &'a [u8]) -> serde_json::Result<T> {
+    T::deserialize(Raw::parse(json)?)
+}
 
-/// A string that is borrowed from the input unless it has escapes.
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+/// A piece of JSON with a valid syntax that has not been decoded. A missing field and `null` are the same.
+#[derive(Clone, Copy)]
+pub struct Raw<'a>(&'a str);
+
+impl Default for Raw<'_> {
+    fn default() -> Self {
+        Self("null")
+    }
+}
 
 impl<'a> Raw<'a> {
     /// Checks the syntax of a whole document.
     pub fn parse(json: &'a [u8]) -> serde_json::Result<Self> {
-        serde_json::from_slice(json)
+        let text = str::from_utf8(json).map_err(serde_json::Error::custom)?;
+        serde_json::from_str::<IgnoredAny>(text)?;
+        Ok(Self(text.trim_ascii()))
     }
 
     /// The JSON text.
     pub fn as_json(self) -> &'a str {
-        self.0.map_or("null", RawValue::get)
+        self.0
     }
 
     /// Whether it is missing or `null`.
     pub fn is_null(self) -> bool {
-        self.0.is_none()
+        self.0 == "null"
     }
 
     /// Whether it is an object.
     pub fn is_object(self) -> bool {
-        self.as_json().starts_with('{')
+        self.0.starts_with('{')
     }
 
     /// Whether it is a list.
     pub fn is_list(self) -> bool {
-        self.as_json().starts_with('[')
+        self.0.starts_with('[')
     }
 
     /// It as a `T`, unless it is something else.
     pub fn decode<T: Deserialize<'a>>(self) -> Option<T> {
-        serde_json::from_str(self.0?.get()).ok()
+        if self.is_null() { None } else { T::deserialize(self).ok() }
     }
 
     /// It as a `T`, or the default if it is something else.
@@ -62,33 +77,28 @@ impl<'a> Raw<'a> {
 
     /// The string that it is.
     pub fn text(self) -> Option<Cow<'a, str>> {
-        self.decode::<Text>().map(|text| text.0)
+        let unquoted = self.0.strip_prefix('"')?.strip_suffix('"')?;
+        if unquoted.contains('\\') { self.decode().map(Cow::Owned) } else { Some(Cow::Borrowed(unquoted)) }
     }
 
-    /// Visits each field, if it is an object.
-    pub fn each_field(self, visit: impl FnMut(Cow<'a, str>, Raw<'a>)) {
-        if self.is_object() {
-            // The syntax has been checked, and the visitor takes any value.
-            serde_json::Deserializer::from_str(self.as_json()).deserialize_map(Fields(visit)).ok();
-        }
+    /// Its fields, if it is an object.
+    pub fn fields(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
+        self.raw_fields().filter_map(|(name, value)| Some((name.text()?, value)))
     }
 
-    /// Visits each item, if it is a list.
-    pub fn each_item(self, visit: impl FnMut(Raw<'a>)) {
-        if self.is_list() {
-            serde_json::Deserializer::from_str(self.as_json()).deserialize_seq(Items(visit)).ok();
-        }
+    fn raw_fields(self) -> impl Iterator<Item = (Self, Self)> {
+        let mut members = Members::of(if self.is_object() { self.0 } else { "{}" });
+        std::iter::from_fn(move || Some((Self(members.next()?), Self(members.next()?))))
+    }
+
+    /// Its items, if it is a list.
+    pub fn items(self) -> impl Iterator<Item = Self> {
+        Members::of(if self.is_list() { self.0 } else { "[]" }).map(Self)
     }
 
     /// The field of this name.
     pub fn field(self, name: &str) -> Self {
-        let mut found = Self::default();
-        self.each_field(|key, value| {
-            if key == name {
-                found = value;
-            }
-        });
-        found
+        self.fields().find(|(key, _)| key == name).map(|(_, value)| value).unwrap_or_default()
     }
 
     /// The string in the field of this name, as of a label or an annotation.
@@ -108,12 +118,11 @@ impl<'a> Raw<'a> {
         let json = self.as_json();
         match json.as_bytes()[0] {
             b'{' if depth < MAX_DEPTH => {
-                let mut fields = Vec::new();
-                self.each_field(|name, value| fields.push((name, value)));
-                fields.sort_by(|(one, _), (other, _)| one.cmp(other));
+                let mut fields: Vec<_> = self.raw_fields().collect();
+                fields.sort_by_key(|(name, _)| name.text());
                 out.push('{');
                 for (name, value) in fields {
-                    out.push_str(&Value::from(name).to_string());
+                    name.write_canonical(out, depth);
                     out.push(':');
                     value.write_canonical(out, depth + 1);
                     out.push(',');
@@ -122,10 +131,10 @@ impl<'a> Raw<'a> {
             }
             b'[' if depth < MAX_DEPTH => {
                 out.push('[');
-                self.each_item(|item| {
+                for item in self.items() {
                     item.write_canonical(out, depth + 1);
                     out.push(',');
-                });
+                }
                 close(out, ']');
             }
             b'"' if json.contains('\\') => out.push_str(&self.to_value().to_string()),
@@ -142,18 +151,8 @@ impl<'a> Raw<'a> {
     fn to_value_at(self, depth: usize) -> Value {
         match self.as_json().as_bytes()[0] {
             b'{' | b'[' if depth >= MAX_DEPTH => Value::Null,
-            b'{' => {
-                let mut fields = serde_json::Map::new();
-                self.each_field(|name, value| {
-                    fields.insert(name.into_owned(), value.to_value_at(depth + 1));
-                });
-                Value::Object(fields)
-            }
-            b'[' => {
-                let mut items = Vec::new();
-                self.each_item(|item| items.push(item.to_value_at(depth + 1)));
-                Value::Array(items)
-            }
+            b'{' => self.fields().map(|(name, value)| (name, value.to_value_at(depth + 1))).collect(),
+            b'[' => self.items().map(|item| item.to_value_at(depth + 1)).collect(),
             b'"' => self.text().into(),
             b't' | b'f' => self.decode::<bool>().into(),
             _ => self.decode::<Number>().into(),
@@ -167,40 +166,6 @@ fn close(out: &mut String, bracket: char) {
         out.pop();
     }
     out.push(bracket);
-}
-
-struct Fields<F>(F);
-
-impl<'a, F: FnMut(Cow<'a, str>, Raw<'a>)> Visitor<'a> for Fields<F> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<(), M::Error> {
-        while let Some((Text(name), value)) = map.next_entry()? {
-            (self.0)(name, value);
-        }
-        Ok(())
-    }
-}
-
-struct Items<F>(F);
-
-impl<'a, F: FnMut(Raw<'a>)> Visitor<'a> for Items<F> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a list")
-    }
-
-    fn visit_seq<S: SeqAccess<'a>>(mut self, mut list: S) -> Result<(), S::Error> {
-        while let Some(item) = list.next_element()? {
-            (self.0)(item);
-        }
-        Ok(())
-    }
 }
 
 /// A field that counts as absent if it has another type. The schema of a custom kind may allow anything anywhere.
@@ -232,23 +197,8 @@ pub struct List<'a, T> {
 }
 
 impl<'a, T: Deserialize<'a> + Default> List<'a, T> {
-    /// Visits each item with its position. One of another type is the default.
-    pub fn each(&self, mut visit: impl FnMut(usize, T)) {
-        let mut position = 0;
-        self.raw.each_item(|item| {
-            visit(position, item.or_default());
-            position += 1;
-        });
-    }
-
-    /// The first item that is `wanted`.
-    pub fn find(&self, wanted: impl Fn(&T) -> bool) -> Option<T> {
-        let mut found = None;
-        self.each(|_, item| {
-            if found.is_none() && wanted(&item) {
-                found = Some(item);
-            }
-        });
-        found
+    /// The items. One of another type is the default.
+    pub fn iter(&self) -> impl Iterator<Item = T> + use<'a, T> {
+        self.raw.items().map(Raw::or_default)
     }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::json::{Lenient, Raw};
+use crate::json::{self, Lenient, Raw};
 
 /// A resourceVersion. Kubernetes orders them within one resource; across resources the order holds when they share an
 /// etcd.
@@ -157,7 +157,7 @@ impl Meta {
             resource_version: String,
             creation_timestamp: Lenient<Timestamp>,
         }
-        let Object { metadata } = serde_json::from_slice(json)?;
+        let Object { metadata } = json::from_slice(json)?;
         Ok(Self {
             version: parse_version(&metadata.resource_version)?,
             created: metadata.creation_timestamp.0,

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::{
-    json::Lenient,
+    json::{self, Lenient},
     object::{DecodeError, Meta, OnlyMeta, RawMeta},
 };
 
@@ -42,7 +42,7 @@ pub struct Pod {
 
 /// The UID of the object, such as a ReplicaSet, if `owner` controls it.
 pub fn uid_if_controlled(json: &[u8], owner: &str) -> Result<Option<String>, DecodeError> {
-    let OnlyMeta { metadata } = serde_json::from_slice(json)?;
+    let OnlyMeta { metadata } = json::from_slice(json)?;
     Ok((metadata.controller() == Some(owner)).then_some(metadata.uid))
 }
 
@@ -92,7 +92,7 @@ struct RawWaiting {
 impl Pod {
     /// Projects a pod; `None` unless it is live and one of `owners` controls it.
     pub fn parse(json: &[u8], owners: &BTreeSet<String>) -> Result<Option<Self>, DecodeError> {
-        let RawPod { metadata, status } = serde_json::from_slice(json)?;
+        let RawPod { metadata, status } = json::from_slice(json)?;
         let gone = metadata.is_deleting() || status.phase == "Succeeded" || status.phase == "Failed";
         if gone || !metadata.controller().is_some_and(|uid| owners.contains(uid)) {
             return Ok(None);

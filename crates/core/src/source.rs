@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::{
     digest::{Data, Digest, DigestKey, KeyId},
-    json::{List, Raw},
+    json::{self, List, Raw},
     object::{DecodeError, Meta, OnlyMeta, RawMeta, Version, Write},
     rules::Rules,
     text::{MAX_NAME_BYTES, truncate},
@@ -66,7 +66,7 @@ impl Flags {
 
     /// Reads the flags from a source or its metadata alone.
     pub fn parse(json: &[u8], rules: &Rules) -> Result<Self, DecodeError> {
-        Ok(Self::read(&serde_json::from_slice::<OnlyMeta>(json)?.metadata, rules))
+        Ok(Self::read(&json::from_slice::<OnlyMeta>(json)?.metadata, rules))
     }
 }
 
@@ -135,16 +135,17 @@ enum Encoding {
 }
 
 fn entries(maps: Vec<(Raw<'_>, Encoding)>) -> Result<Vec<Entry<'_>>, DecodeError> {
+    let damaged = || DecodeError::new("the data is not a map of encoded values");
     let mut entries = Vec::new();
-    let mut damaged = false;
     for (map, encoding) in maps {
-        damaged |= !map.is_null() && !map.is_object();
-        map.each_field(|key, value| match decode_value(value, encoding) {
-            Some(value) => entries.push((key, value)),
-            None => damaged = true,
-        });
+        if !map.is_null() && !map.is_object() {
+            return Err(damaged());
+        }
+        for (key, value) in map.fields() {
+            entries.push((key, decode_value(value, encoding).ok_or_else(damaged)?));
+        }
     }
-    if damaged { Err(DecodeError::new("the data is not a map of encoded values")) } else { Ok(entries) }
+    Ok(entries)
 }
 
 fn decode_value(value: Raw<'_>, encoding: Encoding) -> Option<Cow<'_, [u8]>> {
@@ -161,7 +162,7 @@ fn decode_value(value: Raw<'_>, encoding: Encoding) -> Option<Cow<'_, [u8]>> {
 impl Source {
     /// Projects a source. A Secret needs the digest key.
     pub fn parse(kind: SourceKind, json: &[u8], rules: &Rules, key: Option<&DigestKey>) -> Result<Self, DecodeError> {
-        let raw: RawSource = serde_json::from_slice(json)?;
+        let raw: RawSource = json::from_slice(json)?;
         let meta = raw.metadata.identity()?;
         let content = match kind {
             SourceKind::ConfigMap => {
@@ -223,19 +224,14 @@ impl Report {
             version: String,
         }
 
-        let RawReport { metadata, status } = serde_json::from_slice(json)?;
+        let RawReport { metadata, status } = json::from_slice(json)?;
         let status: Status = status.or_default();
         let meta = metadata.identity()?;
         let class = truncate(&status.secret_provider_class_name, MAX_NAME_BYTES + 1).to_owned();
-        let mut objects = Vec::new();
-        status.objects.each(|_, Mounted { id, version }| {
-            if !id.is_empty() || !version.is_empty() {
-                objects.push((id, version));
-            }
-        });
+        let objects: Vec<_> = status.objects.iter().filter(|it| !it.id.is_empty() || !it.version.is_empty()).collect();
         let mut digest = None;
         if !objects.is_empty() {
-            let pairs = objects.iter().map(|(id, version)| (id, version));
+            let pairs = objects.iter().map(|object| (&object.id, &object.version));
             digest = Some(Data::keyed(key, ["SecretProviderClass", &meta.namespace, &class], pairs).digest(None));
         }
         // The driver's CRD has no status subresource, so a change of the status raises the generation.

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use self::status::Discarded;
 use crate::{
     digest::Digest,
-    json::Raw,
+    json::{self, Raw},
     kind::Kind,
     limits::MAX_SPEC_BYTES,
     object::{DecodeError, Meta, RawMeta, Version},
@@ -79,7 +79,7 @@ impl State {
             #[serde(default)]
             status: Raw<'a>,
         }
-        let RawState { metadata, spec, status } = serde_json::from_slice(json)?;
+        let RawState { metadata, spec, status } = json::from_slice(json)?;
         let mut discarded = Discarded::default();
         Ok(Self {
             meta: metadata.identity()?,

@@ -140,10 +140,11 @@ impl Workload {
     /// Projects a workload. Anything unexpected in its spec or status is taken as absent, and one that is too large is
     /// set aside.
     pub fn parse(kind: &Arc<Kind>, json: &[u8], names: &AnnotationNames) -> Result<Self, DecodeError> {
-        let raw: RawWorkload = serde_json::from_slice(json)?;
+        let object = Raw::parse(json)?;
+        let raw = RawWorkload::deserialize(object)?;
         let metadata = &raw.metadata;
         let spec: RawSpec = raw.spec.or_default();
-        let (holder, template) = find_template(kind, Raw::parse(json)?);
+        let (holder, template) = find_template(kind, object);
         let budget = &mut Budget::new();
 
         let mut workload = Self {

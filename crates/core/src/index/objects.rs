@@ -8,6 +8,7 @@ use std::{
 use super::{Feed, FeedStatus, Index, Resource};
 use crate::{
     digest::DigestKey,
+    json,
     object::{DecodeError, Meta, OnlyMeta, Version},
     policy::holds,
     rules::{Rules, annotation},
@@ -70,7 +71,7 @@ impl Object {
             Resource::Workloads(kind) => Self::Workload(Arc::new(Workload::parse(kind, json, &rules.annotations)?)),
             Resource::States => Self::State(Arc::new(State::parse(json)?)),
             Resource::Namespaces => {
-                let OnlyMeta { metadata } = serde_json::from_slice(json)?;
+                let OnlyMeta { metadata } = json::from_slice(json)?;
                 Self::Namespace(Box::new(NamespaceInfo {
                     meta: metadata.identity()?,
                     selected: rules.scope.namespace_selector.matches(|key| metadata.labels.text_of(key)),

@@ -105,7 +105,7 @@ struct Condition {
 
 impl Status<'_> {
     fn condition(&self, name: &str) -> Option<Condition> {
-        self.conditions.find(|condition| *condition.r#type == name)
+        self.conditions.iter().find(|condition| *condition.r#type == name)
     }
 
     /// Argo Rollouts writes the number as a string.
@@ -184,7 +184,7 @@ pub fn read(family: Family, generation: i64, spec: Raw, status: Raw) -> Rollout 
         }
         .judge(observed, false, on_delete, None),
         Family::DeploymentConfig => {
-            let on_change = spec.triggers.find(|trigger| trigger.r#type == "ConfigChange");
+            let on_change = spec.triggers.iter().find(|trigger| trigger.r#type == "ConfigChange");
             let manual = spec.triggers.raw.is_list() && on_change.is_none();
             counts.judge(observed, *spec.paused, manual, status.stalled())
         }

@@ -125,8 +125,9 @@ fn turns_unicode_on(pattern: &str) -> bool {
 fn compile(expression: Hir, max_bytes: usize) -> Result<sparse::DFA<Vec<u8>>, Box<dyn Error>> {
     let whole_name = Hir::concat(vec![expression, Hir::look(Look::End)]);
     let nfa_config = thompson::Config::new().utf8(false).which_captures(thompson::WhichCaptures::None);
-    let nfa =
-        thompson::Compiler::new().configure(nfa_config.nfa_size_limit(Some(max_bytes))).build_from_hir(&whole_name)?;
+    let nfa = thompson::Compiler::new()
+        .configure(nfa_config.nfa_size_limit(Some(2 * max_bytes)))
+        .build_from_hir(&whole_name)?;
     // The table that is built has a cell for every class of bytes in every state. What is kept has only those in use.
     let scratch = Some(2 * max_bytes);
     let config = dense::Config::new().start_kind(StartKind::Anchored).accelerate(false);

@@ -37,26 +37,20 @@ fn query(selector: Raw, budget: &mut Budget) -> Option<String> {
             parts.push(part);
         }
     };
-    labels.each_field(|key, value| {
+    for (key, value) in labels.fields() {
         if let Some(value) = value.text() {
             add(format!("{key}={value}"));
         }
-    });
-    match_expressions.each(|_, expression| {
-        let (Some(key), Some(operator)) = (expression.key, expression.operator) else { return };
-        let mut values = String::new();
-        expression.values.each(|position, value| {
-            if position > 0 {
-                values.push(',');
-            }
-            values.push_str(&value);
-        });
+    }
+    for expression in match_expressions.iter() {
+        let (Some(key), Some(operator)) = (expression.key, expression.operator) else { continue };
+        let values = expression.values.iter().reduce(|all, value| all + "," + &value).unwrap_or_default();
         add(match operator.as_str() {
             "In" => format!("{key} in ({values})"),
             "NotIn" => format!("{key} notin ({values})"),
             "DoesNotExist" => format!("!{key}"),
             _ => key,
         });
-    });
+    }
     if parts.is_empty() { None } else { Some(parts.join(",")) }
 }

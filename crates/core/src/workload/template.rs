@@ -115,29 +115,29 @@ impl Template {
 
 /// `None` unless the list begins with an object.
 fn read_containers(spec: &RawPodSpec, budget: &mut Budget) -> Option<Vec<Container>> {
+    if !spec.containers.raw.items().next()?.is_object() {
+        return None;
+    }
     let mut containers = Vec::new();
-    let mut first_is_object = None;
-    spec.containers.raw.each_item(|item| {
-        first_is_object.get_or_insert(item.is_object());
-        let container: RawContainer = item.or_default();
+    for container in spec.containers.iter() {
         if budget.spend(&container.name) {
             containers.push(Container::read(container, budget));
         }
-    });
-    first_is_object?.then_some(containers)
+    }
+    Some(containers)
 }
 
 impl Container {
     fn read(container: RawContainer, budget: &mut Budget) -> Self {
         let mut markers = Vec::new();
-        container.env.each(|position, variable| {
+        for (position, variable) in container.env.iter().enumerate() {
             if variable.name.starts_with(MARKER_PREFIX) {
                 let value = variable.value.text().unwrap_or_default();
                 if budget.spend(&variable.name) && budget.spend(&value) {
                     markers.push(Variable { position, name: variable.name.0, value: value.into_owned() });
                 }
             }
-        });
+        }
         Self { name: container.name.0, has_env: container.env.raw.is_list(), markers }
     }
 }

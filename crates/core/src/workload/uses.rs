@@ -42,9 +42,15 @@ struct Collector<'a> {
 
 pub(super) fn read(spec: &RawPodSpec, budget: &mut Budget) -> Arc<[(SourceKey, Use)]> {
     let mut collector = Collector { found: BTreeMap::new(), mounts: HashMap::new(), budget };
-    spec.containers.each(|position, container| collector.add_container(position, &container));
-    spec.init_containers.each(|_, container| collector.add_container(INIT, &container));
-    spec.volumes.each(|_, volume| collector.add_volume(&volume));
+    for (position, container) in spec.containers.iter().enumerate() {
+        collector.add_container(position, &container);
+    }
+    for container in spec.init_containers.iter() {
+        collector.add_container(INIT, &container);
+    }
+    for volume in spec.volumes.iter() {
+        collector.add_volume(&volume);
+    }
 
     let into_use = |Found { container, keys }| Use {
         keys: keys.map(Vec::from_iter),
@@ -55,21 +61,21 @@ pub(super) fn read(spec: &RawPodSpec, budget: &mut Budget) -> Arc<[(SourceKey, U
 
 impl Collector<'_> {
     fn add_container(&mut self, position: usize, container: &RawContainer) {
-        container.env.each(|_, variable| {
+        for variable in container.env.iter() {
             let from = variable.value_from.0;
             for (kind, reference) in [(ConfigMap, from.config_map_key_ref.0), (Secret, from.secret_key_ref.0)] {
                 self.add(kind, &reference.name, position, reference.key.0);
             }
-        });
-        container.env_from.each(|_, from| {
+        }
+        for from in container.env_from.iter() {
             self.add(ConfigMap, &from.config_map_ref.name, position, None);
             self.add(Secret, &from.secret_ref.name, position, None);
-        });
-        container.volume_mounts.each(|_, mount| {
+        }
+        for mount in container.volume_mounts.iter() {
             if !self.mounts.contains_key(&mount.name) && self.budget.spend(&mount.name) {
                 self.mounts.insert(mount.name, position);
             }
-        });
+        }
     }
 
     fn add_volume(&mut self, volume: &Volume) {
@@ -77,18 +83,18 @@ impl Collector<'_> {
         self.add_files(ConfigMap, &volume.config_map.name, container, &volume.config_map);
         self.add_files(Secret, &volume.secret.secret_name, container, &volume.secret);
         self.add(SecretProviderClass, &volume.csi.volume_attributes.secret_provider_class, container, None);
-        volume.projected.sources.each(|_, part| {
+        for part in volume.projected.sources.iter() {
             self.add_files(ConfigMap, &part.config_map.name, container, &part.config_map);
             self.add_files(Secret, &part.secret.name, container, &part.secret);
-        });
+        }
     }
 
     fn add_files(&mut self, kind: SourceKind, name: &str, container: usize, files: &Files) {
         if name.is_empty() || !self.budget.spend(name) {
             return;
         }
-        let mut keys = BTreeSet::new();
-        files.items.each(|_, item| keys.extend(item.key.0.filter(|key| self.budget.spend(key))));
+        let keys = files.items.iter().filter_map(|item| item.key.0);
+        let keys: BTreeSet<_> = keys.take_while(|key| self.budget.spend(key)).collect();
         self.merge(SourceKey::new(kind, name), container, Some(keys).filter(|keys| !keys.is_empty()));
     }
 

@@ -29,10 +29,6 @@ fn changed(annotations: Annotations, rules: impl FnOnce(&mut Rules)) -> Desk {
     desk
 }
 
-fn reasons(desk: &Desk) -> Vec<Reason> {
-    desk.notices.iter().map(|notice| notice.reason).collect()
-}
-
 #[test]
 fn a_change_names_the_keys_that_were_edited_added_or_removed() {
     let mut desk = changed(&[AUTO], |_| {});
@@ -112,7 +108,7 @@ fn a_thousand_sources_fit_a_state_and_one_more_stalls_the_workload_without_losin
     assert!(json!(status).to_string().len() < 1 << 19);
 
     desk.config_map("app-extra", &[]).config_map(&name(0), &[]).rest().rest();
-    assert_eq!((desk.status().phase, reasons(&desk)), (Phase::Stalled, vec![Reason::TooManySources]));
+    assert_eq!((desk.status().phase, desk.reasons()), (Phase::Stalled, vec![Reason::TooManySources]));
     assert!(desk.remove(Resource::Sources(SourceKind::ConfigMap), named("app-extra")).marks());
 }
 
@@ -120,7 +116,7 @@ fn a_thousand_sources_fit_a_state_and_one_more_stalls_the_workload_without_losin
 fn a_bad_annotation_is_announced_once_and_the_reload_goes_on() {
     let mut desk = changed(&[AUTO, ("deployment.reloader.stakater.com/pause-period", "soon")], |_| {});
     assert!(matches!(desk.run(), Some(Action::Mark { paused_at: None, .. })));
-    assert_eq!(reasons(&desk), [Reason::InvalidAnnotation]);
+    assert_eq!(desk.reasons(), [Reason::InvalidAnnotation]);
     assert!(desk.status().conditions.iter().any(|condition| condition.type_ == "Misconfigured"));
 }
 
@@ -131,7 +127,7 @@ fn the_install_that_started_last_takes_a_state_over_with_its_change_unless_it_is
         let other = Install { name: "theirs".into(), started_at: desk.now + SignedDuration::from_secs(other_started) };
         let before = desk.edit_state(|state| state.spec.as_mut().unwrap().install = other).state();
         assert_eq!((desk.marks(), desk.state() != before), (takes_over, takes_over));
-        assert_eq!(reasons(&desk).contains(&Reason::OwnedByOtherInstall), !takes_over);
+        assert_eq!(desk.reasons().contains(&Reason::OwnedByOtherInstall), !takes_over);
     }
 }
 

@@ -1,13 +1,14 @@
 //! An index that hears of everything at once, for decisions that one workload and a few objects settle.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
-use reloader_api::{Install, ReloadStateStatus, SourceKind};
+use reloader_api::{Install, Reason, ReloadStateStatus, SourceKind};
 use reloader_core::{
     decide::decide,
     index::{Feed, Index, Object, Resource},
     rules::Rules,
+    source::SOURCE_KINDS,
     state::{Key, State},
     step::{Action, Notice, Step},
 };
@@ -19,6 +20,10 @@ pub struct Desk {
     pub index: Index,
     pub now: Timestamp,
     pub notices: Vec<Notice>,
+    /// How many writes of the status found that versions had gone backwards.
+    pub restores: usize,
+    /// The latest version of each object, by its resource and name.
+    cluster: HashMap<(Resource, String), Object>,
     key: Key,
     rules: Rules,
     version: u64,
@@ -33,14 +38,49 @@ impl Desk {
     pub fn new(change: impl FnOnce(&mut Rules)) -> Self {
         let (mut rules, now) = (Rules { debounce: SignedDuration::ZERO, ..rules() }, time("2030-01-01T12:00:00Z"));
         change(&mut rules);
-        let mut index = Index::new(Arc::new(rules.clone()), Arc::new(Install { name: "ours".into(), started_at: now }));
-        let sources = rules.scope.sources.iter().copied().map(Resource::Sources);
-        let workloads = rules.scope.kinds.iter().cloned().map(Resource::Workloads);
-        for resource in sources.chain(workloads).chain([Resource::Reports, Resource::States, Resource::Namespaces]) {
-            index.listed(&feed(resource), Vec::new(), 1);
-        }
+        let index = Index::new(Arc::new(rules.clone()), Arc::new(Install { name: "ours".into(), started_at: now }));
         let key = Manifest::deployment(&[]).project().key();
-        Self { index, now, notices: Vec::new(), key, rules, version: 1 }
+        let cluster = HashMap::new();
+        let mut desk = Self { index, now, notices: Vec::new(), restores: 0, cluster, key, rules, version: 1 };
+        desk.list_everything();
+        desk
+    }
+
+    fn list_everything(&mut self) {
+        let sources = self.rules.scope.sources.iter().copied().map(Resource::Sources);
+        let workloads = self.rules.scope.kinds.iter().cloned().map(Resource::Workloads);
+        self.index.set_digest_key(Arc::new(digest_key()));
+        for resource in sources.chain(workloads).chain([Resource::Reports, Resource::States, Resource::Namespaces]) {
+            let objects = self.cluster.iter().filter(|((of, _), _)| *of == resource).map(|(_, object)| object.clone());
+            self.index.listed(&feed(resource.clone()), objects.collect(), self.version);
+            self.index.heard(&feed(resource), self.now);
+        }
+        self.index.read_policies();
+    }
+
+    /// A new process takes over, with the watermark and lists. It has seen none of the events so far.
+    pub fn restart(&mut self) -> &mut Self {
+        let watermark = self.index.advance_watermark().cloned();
+        let install = Install { name: "ours".into(), started_at: self.now };
+        self.index = Index::new(Arc::new(self.rules.clone()), Arc::new(install));
+        self.list_everything();
+        self.index.adopt_watermark(watermark);
+        self
+    }
+
+    pub fn next_version(&mut self) -> u64 {
+        self.version += 1;
+        self.version
+    }
+
+    pub fn reasons(&self) -> Vec<Reason> {
+        self.notices.iter().map(|notice| notice.reason).collect()
+    }
+
+    fn store(&mut self, resource: Resource, object: Object) {
+        self.cluster.insert((resource.clone(), object.meta().name.clone()), object.clone());
+        self.index.applied(&feed(resource), object, false);
+        self.index.read_policies();
     }
 
     fn project(&mut self, resource: &Resource, mut json: Value) -> Object {
@@ -51,13 +91,13 @@ impl Desk {
 
     pub fn put(&mut self, resource: Resource, json: Value) -> &mut Self {
         let object = self.project(&resource, json);
-        self.index.applied(&feed(resource), object, false);
-        self.index.read_policies();
+        self.store(resource, object);
         self
     }
 
     pub fn remove(&mut self, resource: Resource, json: Value) -> &mut Self {
         let object = self.project(&resource, json);
+        self.cluster.remove(&(resource.clone(), object.meta().name.clone()));
         self.index.deleted(&feed(resource), &object);
         self.index.read_policies();
         self
@@ -94,7 +134,7 @@ impl Desk {
         self.version += 1;
         (state.meta.namespace, state.meta.name) = (self.key.namespace.clone(), self.key.name.clone());
         state.meta.version = self.version;
-        self.index.applied(&feed(Resource::States), Object::State(Arc::new(state)), false);
+        self.store(Resource::States, Object::State(Arc::new(state)));
         self
     }
 
@@ -103,8 +143,10 @@ impl Desk {
         for _ in 0..10 {
             let mut case = self.index.case(&self.key);
             (case.learned.fresh_state, case.learned.fresh_workload) = (true, true);
+            case.learned.latest_versions = SOURCE_KINDS.map(|kind| (kind, self.version)).into();
             let decision = decide(&case, self.now, &format!("{:040x}", self.version));
             self.notices.extend(decision.notices);
+            self.restores += usize::from(decision.versions_went_back);
             match decision.step {
                 Step::Rest(_) => return None,
                 Step::Act(action) => return Some(action),
@@ -112,7 +154,10 @@ impl Desk {
                     self.edit_state(|state| (state.spec, state.owner) = (Some(it.spec), Some(it.owner_uid)));
                 }
                 Step::WriteStatus(status) => _ = self.edit_state(|state| state.status = Some(*status)),
-                Step::DeleteState => self.index.retract(&Object::State(case.state.unwrap())),
+                Step::DeleteState => {
+                    self.cluster.remove(&(Resource::States, self.key.name.clone()));
+                    self.index.retract(&Object::State(case.state.unwrap()));
+                }
                 other => panic!("the desk cannot {other:?}"),
             }
         }

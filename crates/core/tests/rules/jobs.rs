@@ -1,9 +1,13 @@
 //! The Jobs that a reload creates.
 
-use reloader_core::{job, json::Raw, kind::Family};
+use reloader_api::Reason;
+use reloader_core::{index::Resource, job, json::Raw, kind::Family, step::Action};
 use serde_json::{Value, json};
 
-use crate::objects::{AUTO, ID, Manifest, digest_key, map, pod};
+use crate::{
+    desk::Desk,
+    objects::{AUTO, ID, Manifest, digest_key, map, pod},
+};
 
 fn job() -> Manifest {
     let labels = json!({ "app": "web", "job-name": "web", "batch.kubernetes.io/controller-uid": "uid" });
@@ -17,7 +21,7 @@ fn job() -> Manifest {
 }
 
 fn as_value(manifest: job::Manifest) -> Value {
-    Raw::parse(&manifest.to_json()).unwrap().to_value()
+    Raw::parse(&manifest).unwrap().to_value()
 }
 
 pub fn stand_in(job: &Value) -> Value {
@@ -101,4 +105,44 @@ fn the_names_fit_a_label_wherever_they_are_cut() {
         }
         assert_ne!(job::stand_in_name(&long), job::stand_in_name(&long.replace('b', "c")));
     }
+}
+
+/// A desk that sees this stand-in, with no Job and no state.
+fn left_behind(stand_in: Value, mut desk: Desk) -> Desk {
+    desk.deploy(
+        &stored(stand_in).with("metadata.uid", "stand-in").with("metadata.creationTimestamp", "2030-01-01T00:00:00Z"),
+    );
+    desk
+}
+
+#[test]
+fn without_a_state_only_an_intact_signature_has_a_job_restored() {
+    assert_eq!(left_behind(stand_in(&job().json), Desk::new(|_| {})).run(), Some(Action::RestoreJob));
+
+    let tamperings = [
+        ("/metadata/annotations/reloader.rs~1signature", json!("")),
+        ("/metadata/annotations/reloader.rs~1set-aside", json!("{}")),
+        ("/spec/template/spec/containers/0/name", json!("other")),
+    ];
+    for (pointer, value) in tamperings {
+        let mut forged = stand_in(&job().json);
+        *forged.pointer_mut(pointer).unwrap() = value;
+        assert_eq!(left_behind(forged, Desk::new(|_| {})).rest().reasons(), [Reason::UnknownStandIn], "{pointer}");
+    }
+}
+
+#[test]
+fn a_signed_stand_in_makes_no_job_out_of_scope_or_in_a_trial() {
+    let ignoring = Desk::new(|rules| rules.scope.ignored_namespaces = ["shop".to_owned()].into());
+    for desk in [ignoring, Desk::new(|rules| rules.dry_run = true)] {
+        assert_eq!(left_behind(stand_in(&job().json), desk).run(), None);
+    }
+}
+
+#[test]
+fn a_job_that_its_user_deletes_after_its_replacement_is_not_restored_again() {
+    let replacement = job().with("metadata.uid", "replacement");
+    let mut desk = left_behind(stand_in(&job().json), Desk::new(|_| {}));
+    desk.deploy(&replacement).remove(Resource::Workloads(replacement.kind), replacement.json);
+    assert_eq!(desk.run(), Some(Action::DeleteStandIn));
 }

@@ -76,12 +76,55 @@ fn stored_digests_of_unchanged_sources_reload_nothing() {
     assert_eq!((desk.status().pending, desk.status().reloads), (None, 3));
 }
 
+/// The stored state with `value` in one place, and what was discarded of it.
+fn from_a_later_release(pointer: &str, value: Value) -> (Value, String) {
+    let mut later = state();
+    let (parent, field) = pointer.rsplit_once('/').unwrap();
+    later["status"].pointer_mut(parent).unwrap()[field] = value;
+    let State { status, discarded, .. } = State::parse(later.to_string().as_bytes()).unwrap();
+    (json!(status), discarded.join("; "))
+}
+
 #[test]
-fn unknown_fields_are_passed_over_and_a_part_that_does_not_parse_counts_as_lost() {
-    let parse = |field: &str| {
-        let mut state = state();
-        state["status"][field] = "from the future".into();
-        State::parse(state.to_string().as_bytes()).map(|state| (state.spec.is_some(), state.status.is_some()))
-    };
-    assert_eq!((parse("novelty"), parse("reloads")), (Ok((true, true)), Ok((true, false))));
+fn an_unknown_field_or_value_costs_only_itself_and_is_noted() {
+    for (pointer, lost) in [
+        ("/novelty", "/novelty"),
+        ("/reload/marker/novelty", "/novelty"),
+        ("/phase", "/phase"),
+        ("/reason", "/reason"),
+        ("/pending/reason", "/pending/reason"),
+        ("/obstacle/reason", "/obstacle/reason"),
+        ("/reload/reason", "/reload/reason"),
+        ("/reload/method", "/reload/method"),
+        ("/reload/stage", "/reload/stage"),
+        ("/reload/changes/0/type", "/reload/changes/0/type"),
+        ("/conditions/0/reason", "/conditions"),
+        ("/history/0/outcome", "/history"),
+        ("/damping/delaySeconds", "/damping"),
+    ] {
+        let (mut status, discarded) = from_a_later_release(pointer, "FromTheFuture".into());
+        let mut expected = state()["status"].take();
+        for side in [&mut status, &mut expected] {
+            let (parent, field) = lost.rsplit_once('/').unwrap();
+            side.pointer_mut(parent).unwrap().as_object_mut().unwrap().remove(field);
+        }
+        assert_eq!(status, expected, "{pointer}");
+        assert!(!discarded.is_empty(), "{pointer}");
+    }
+    assert_eq!(from_a_later_release("/schemaRevision", 2.into()).1, "");
+}
+
+#[test]
+fn the_changes_of_a_reload_that_cannot_be_followed_wait_for_another() {
+    let (status, discarded) = from_a_later_release("/reload/marker/place", "FromTheFuture".into());
+    let changed = &state()["status"]["reload"]["changes"][0]["name"];
+    let record = status["sources"].as_array().unwrap().iter().find(|record| record["name"] == *changed).unwrap();
+    assert_eq!((&status["reload"], &record["owed"]), (&Value::Null, &json!(true)));
+    assert!(discarded.contains("the reload under way"), "{discarded}");
+}
+
+#[test]
+fn a_status_that_is_beyond_repair_counts_as_lost_and_is_noted() {
+    let (status, discarded) = from_a_later_release("/reloads", "many".into());
+    assert!(status.is_null() && discarded.contains("the whole status"), "{discarded}");
 }

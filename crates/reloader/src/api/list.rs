@@ -1,9 +1,11 @@
 //! Lists, in pages that stay small however large the objects are.
 
 use jiff::Timestamp;
-use reloader_core::object::{DecodeError, Version};
+use reloader_core::{
+    json::{self, Raw},
+    object::{DecodeError, Version},
+};
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
 use super::{Api, ApiError, Call, Collection, Failure, Verb, read, within};
 
@@ -28,7 +30,7 @@ pub struct Listing<T> {
 struct Page<'a> {
     metadata: PageMeta,
     #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
+    items: Option<Vec<Raw<'a>>>,
 }
 
 #[derive(Deserialize)]
@@ -72,10 +74,10 @@ impl Api {
                 reply => reply?,
             };
             let at = *at.get_or_insert(reply.date.unwrap_or_else(Timestamp::now));
-            let page: Page = serde_json::from_slice(&reply.body).map_err(|error| Failure::Decode(error.into()))?;
+            let page: Page = json::from_slice(&reply.body).map_err(|error| Failure::Decode(error.into()))?;
             let objects = page.items.unwrap_or_default();
             for object in &objects {
-                items.push(project(object.get().as_bytes()).map_err(Failure::Decode)?);
+                items.push(project(object.as_json().as_bytes()).map_err(Failure::Decode)?);
             }
             next = page.metadata.r#continue;
             if next.is_empty() {

@@ -6,11 +6,10 @@ use http_body_util::BodyExt;
 use jiff::Timestamp;
 use kube::client::Body;
 use reloader_core::{
-    json::Lenient,
+    json::{self, Lenient, Raw},
     object::{DecodeError, Version},
 };
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use super::{Api, ApiError, Call, Collection, Failure, Verb, date, list, within};
@@ -114,7 +113,7 @@ fn decode<T>(line: &[u8], project: impl Fn(&[u8]) -> Result<T, DecodeError>) -> 
     struct Line<'a> {
         r#type: &'a str,
         #[serde(borrow)]
-        object: &'a RawValue,
+        object: Raw<'a>,
     }
     #[derive(Default, Deserialize)]
     #[serde(default)]
@@ -129,9 +128,9 @@ fn decode<T>(line: &[u8], project: impl Fn(&[u8]) -> Result<T, DecodeError>) -> 
     }
 
     let undecodable = |error: serde_json::Error| Failure::Decode(error.into());
-    let Line { r#type, object } = serde_json::from_slice(line).map_err(undecodable)?;
-    let object = object.get().as_bytes();
-    let Head { metadata, code } = serde_json::from_slice(object).map_err(undecodable)?;
+    let Line { r#type, object } = json::from_slice(line).map_err(undecodable)?;
+    let Head { metadata, code } = Head::deserialize(object).map_err(undecodable)?;
+    let object = object.as_json().as_bytes();
     let event = match r#type {
         "ADDED" => project(object).map(Event::Added),
         "MODIFIED" => project(object).map(Event::Modified),

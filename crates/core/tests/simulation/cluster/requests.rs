@@ -159,7 +159,7 @@ impl Cluster {
 }
 
 fn as_json(job: Result<job::Manifest, DecodeError>) -> Value {
-    serde_json::from_slice(&job.unwrap().to_json()).unwrap()
+    serde_json::from_slice(&job.unwrap()).unwrap()
 }
 
 fn project(pod: &Pod) -> pods::Pod {

@@ -3,6 +3,7 @@
 use reloader_core::{
     index::{Object, Resource},
     job::{self, Manifest},
+    json::Raw,
     object::{DecodeError, Meta},
     workload::Workload,
 };
@@ -22,15 +23,15 @@ impl Run<'_> {
     pub(super) async fn run_job(&self, cron_job: &Workload, name: &str) -> Result<(), Stop> {
         let job = self.decoded(job::run(&self.whole(cron_job).await?, name))?;
         self.may_write()?;
-        unless_it_exists(self.operator.api.create(&self.jobs(), &job).await)
+        unless_it_exists(self.operator.api.create(&self.jobs(), &self.body(&job)?).await)
     }
 
     pub(super) async fn create_stand_in(&self, job: &Workload) -> Result<(), Stop> {
         let key = self.operator.index(|index| index.digest_key());
         let stand_in = self.decoded(job::stand_in(&self.whole(job).await?, key.as_deref()))?;
         // A Job that admission would not let back in must not be deleted. The name is checked last.
-        let restored = self.decoded(job::restored(&stand_in.to_json()))?;
-        unless_it_exists(self.operator.api.create_dry(&self.jobs(), &restored).await)?;
+        let restored = self.decoded(job::restored(&stand_in))?;
+        unless_it_exists(self.operator.api.create_dry(&self.jobs(), &self.body(&restored)?).await)?;
         if let Object::Workload(created) = self.create_job(job, &stand_in).await? {
             self.operator.index(|index| index.created_stand_in(created));
         }
@@ -65,8 +66,12 @@ impl Run<'_> {
     /// `like` is any Job, and gives the kind.
     async fn create_job(&self, like: &Workload, job: &Manifest) -> Result<Object, Stop> {
         self.may_write()?;
-        let body = self.operator.api.create(&self.jobs(), job).await?;
+        let body = self.operator.api.create(&self.jobs(), &self.body(job)?).await?;
         Ok(self.project(&Resource::Workloads(like.kind.clone()), &self.jobs(), &body)?)
+    }
+
+    fn body<'a>(&self, job: &'a Manifest) -> Result<Raw<'a>, ApiError> {
+        self.decoded(Raw::parse(job).map_err(DecodeError::from))
     }
 
     fn decoded<T>(&self, result: Result<T, DecodeError>) -> Result<T, ApiError> {
