@@ -9,6 +9,7 @@ use http::Method;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use crate::json;
 use crate::manifest::{Manifest, ObjectRef};
 use crate::wait::{TIMEOUT, eventually};
 
@@ -206,7 +207,7 @@ impl Api {
     pub async fn list(&self, api_version: &str, kind: &str) -> Vec<Value> {
         let path = must(self.collection_path(&ObjectRef::new(api_version, kind, "")).await);
         let mut list = must(self.send(Method::GET, &path, None).await);
-        let mut items: Vec<Value> = serde_json::from_value(list["items"].take()).unwrap_or_default();
+        let mut items = json::take_items(&mut list);
         for item in &mut items {
             item["apiVersion"] = api_version.into();
             item["kind"] = kind.into();
@@ -275,7 +276,7 @@ impl Api {
             Ok::<_, kube::Error>((head.status, body.collect_bytes().await?))
         });
         let (status, body) = reply.await.map_err(|error| failed(0, &error))?.map_err(|error| failed(0, &error))?;
-        match serde_json::from_slice::<Value>(&body) {
+        match json::parse(&body) {
             Ok(value) if status.is_success() => Ok(value),
             Err(error) if status.is_success() => Err(failed(0, &error)),
             Ok(value) => Err(failed(status.as_u16(), &value["message"].as_str().unwrap_or_default())),

@@ -17,8 +17,9 @@ use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
 use crate::api::Api;
 use crate::kubelet::Kubelet;
-use crate::process::{self, Output, Process, ScratchDir, read_log, tail};
+use crate::process::{self, Output, Process, ScratchDir, Signal, read_log, tail};
 use crate::tools::ControlPlane;
+use crate::wait::eventually;
 
 const START_TIMEOUT: Duration = Duration::from_secs(180);
 
@@ -60,14 +61,18 @@ impl Endpoint {
     }
 }
 
+/// etcd's data at one moment, for [`World::restore_etcd`](crate::World::restore_etcd).
+pub struct EtcdSnapshot(ScratchDir);
+
 /// etcd, kube-apiserver, kube-controller-manager and a kubelet stand-in, all gone when this is dropped.
 pub struct Cluster {
     pub(crate) kubelet: Kubelet,
-    controller_manager: Option<Process>,
+    controller_manager: Mutex<Option<Process>>,
     api_server: Mutex<Option<Process>>,
     etcd: Mutex<Process>,
     tools: ControlPlane,
     etcd_url: String,
+    peer_url: String,
     port: u16,
     token: String,
     // After the processes, so that it is removed once they are dead.
@@ -96,7 +101,7 @@ impl Cluster {
     async fn start(options: ClusterOptions) -> Result<Self> {
         let tools = ControlPlane::find().await?;
         let mut attempts = 1..5;
-        let mut cluster = loop {
+        let cluster = loop {
             match Self::start_storage_and_api(tools.clone()).await {
                 Err(error) if format!("{error:#}").contains("address already in use") && attempts.next().is_some() => {}
                 started => break started?,
@@ -122,22 +127,16 @@ impl Cluster {
         fs::write(dir.path().join("tokens.csv"), format!("{token},admin,admin,system:masters\n"))?;
 
         let [etcd_url, peer_url] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
-        let mut etcd = Command::new(&tools.etcd);
-        etcd.env_clear().current_dir(dir.path()).args(["--data-dir=etcd", "--unsafe-no-fsync", "--logger=zap"]);
-        // etcd 3.4 refuses to run on Arm without this.
-        etcd.envs(cfg!(target_arch = "aarch64").then_some(("ETCD_UNSUPPORTED_ARCH", "arm64")));
-        etcd.args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url]);
-        etcd.args(["--listen-peer-urls", &peer_url, "--initial-advertise-peer-urls", &peer_url]);
-        etcd.arg(format!("--initial-cluster=default={peer_url}")).arg("--quota-backend-bytes=8589934592");
-        let etcd = Process::spawn(&mut etcd, &dir.path().join("etcd.log"))?;
+        let etcd = spawn_etcd(&tools, dir.path(), &etcd_url, &peer_url)?;
 
         let cluster = Self {
             kubelet: Kubelet::default(),
-            controller_manager: None,
+            controller_manager: Mutex::new(None),
             api_server: Mutex::new(None),
             etcd: Mutex::new(etcd),
             tools,
             etcd_url,
+            peer_url,
             port: free_port(),
             token,
             dir,
@@ -194,7 +193,37 @@ impl Cluster {
         self.start_api_server().await.expect("the API server starts again");
     }
 
-    async fn start_controller_manager(&mut self) -> Result<()> {
+    /// Copies etcd's data, while etcd is frozen. Only for a dedicated cluster.
+    pub fn snapshot_etcd(&self) -> EtcdSnapshot {
+        assert!(self.permit.is_some(), "other tests use the shared cluster; take a dedicated one");
+        let snapshot = ScratchDir::in_memory().expect("a directory for the snapshot");
+        let mut etcd = self.etcd.lock();
+        etcd.signal(Signal::STOP);
+        let copied = copy_tree(&self.dir.path().join("etcd"), snapshot.path());
+        etcd.signal(Signal::CONT);
+        copied.expect("etcd's data can be copied");
+        EtcdSnapshot(snapshot)
+    }
+
+    /// Stops the control plane and starts it on the snapshot's data, so that resourceVersions go backwards.
+    pub(crate) async fn restore_etcd(&self, snapshot: &EtcdSnapshot) -> Result<()> {
+        let had_controllers = self.controller_manager.lock().take().is_some();
+        self.stop_api_server();
+        self.etcd.lock().signal(Signal::KILL);
+        eventually("etcd to end", async || self.etcd.lock().exit_status()).await;
+        let data = self.dir.path().join("etcd");
+        fs::remove_dir_all(&data)?;
+        copy_tree(snapshot.0.path(), &data)?;
+        *self.etcd.lock() = spawn_etcd(&self.tools, self.dir.path(), &self.etcd_url, &self.peer_url)?;
+        self.start_api_server().await?;
+        if had_controllers {
+            self.kubelet.start(self.endpoint()?, self.token.clone());
+            self.start_controller_manager().await?;
+        }
+        Ok(())
+    }
+
+    async fn start_controller_manager(&self) -> Result<()> {
         let mut command = self.component(&self.tools.controller_manager);
         command.arg(format!("--controllers={CONTROLLERS}")).args([
             "--kubeconfig=kubeconfig",
@@ -210,7 +239,7 @@ impl Cluster {
         let mut manager = Process::spawn(&mut command, &self.log("kube-controller-manager"))?;
         let first_work = "/api/v1/namespaces/default/serviceaccounts/default";
         self.wait_until_served(first_work, "kube-controller-manager", &mut manager).await?;
-        self.controller_manager = Some(manager);
+        *self.controller_manager.lock() = Some(manager);
         Ok(())
     }
 
@@ -336,6 +365,31 @@ impl Cluster {
         let reply = self.api().send(Method::POST, &path, Some(&request)).await.expect("a token is issued");
         reply["status"]["token"].as_str().expect("a TokenRequest has a token").to_owned()
     }
+}
+
+fn spawn_etcd(tools: &ControlPlane, dir: &Path, etcd_url: &str, peer_url: &str) -> Result<Process> {
+    let mut etcd = Command::new(&tools.etcd);
+    etcd.env_clear().current_dir(dir).args(["--data-dir=etcd", "--unsafe-no-fsync", "--logger=zap"]);
+    // etcd 3.4 refuses to run on Arm without this.
+    etcd.envs(cfg!(target_arch = "aarch64").then_some(("ETCD_UNSUPPORTED_ARCH", "arm64")));
+    etcd.args(["--listen-client-urls", etcd_url, "--advertise-client-urls", etcd_url]);
+    etcd.args(["--listen-peer-urls", peer_url, "--initial-advertise-peer-urls", peer_url]);
+    etcd.arg(format!("--initial-cluster=default={peer_url}")).arg("--quota-backend-bytes=8589934592");
+    Process::spawn(&mut etcd, &dir.join("etcd.log"))
+}
+
+fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+    fs::create_dir_all(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let target = to.join(entry.file_name());
+        if entry.file_type()?.is_dir() {
+            copy_tree(&entry.path(), &target)?;
+        } else {
+            fs::copy(entry.path(), target)?;
+        }
+    }
+    Ok(())
 }
 
 /// A loopback port that is free now. It lies below the range of outgoing connections, so none of those takes it while

@@ -41,6 +41,7 @@
 //! | get a watched workload with a Secret | [`App`] |
 //! | describe an object | [`manifest`], or any `json!` value |
 //! | use Argo Rollouts, DeploymentConfigs, CSI or a custom kind | [`custom`], [`World::install`] |
+//! | describe an object that is costly or awkward to read | [`hostile`] |
 //! | write and read objects | the methods of [`Api`], on the `World`; [`World::kubectl`] |
 //! | run the operator | [`World::start_operator`], [`World::operator`], [`Operator`]; [`World::reloader`] for subcommands |
 //! | count requests, inject faults | [`Operator::proxy`], [`Proxy`], [`Match`], [`Fault`] |
@@ -49,7 +50,9 @@
 //! | stall or fail a rollout | [`World::kubelet`] |
 //! | read states and Events | [`World::wait_reloaded`], [`World::wait_phase`], [`World::wait_status`], [`World::wait_event`] |
 //! | receive alerts and webhooks | [`Receiver`] |
-//! | wait for anything else | [`eventually`], [`eventually_eq`] |
+//! | change what the operator writes, at admission | [`MutatingWebhook`] |
+//! | take etcd back in time | [`Cluster::snapshot_etcd`], [`World::restore_etcd`] |
+//! | wait for anything else | [`eventually`], [`eventually_eq`], [`next_second`] |
 //! | show that nothing happens | [`World::settle`], then count |
 //! | install the chart and run its pods | [`chart::Helm`], [`chart::Pods`] |
 //! | run other programs | [`Tool`], [`Cluster::command`], [`process`] |
@@ -69,6 +72,7 @@
 //! | `XDG_CACHE_HOME` | Tools are installed under `reloader-rs/tools` in it; `~/.cache` by default. |
 //! | `RELOADER_BIN` | The operator to run, in place of building the workspace's. |
 
+mod admission;
 mod api;
 mod background;
 pub mod bench;
@@ -76,6 +80,8 @@ pub mod chaos;
 pub mod chart;
 mod cluster;
 pub mod custom;
+pub mod hostile;
+mod json;
 pub mod kubelet;
 pub mod manifest;
 mod operator;
@@ -87,14 +93,15 @@ mod wait;
 mod watch;
 mod world;
 
+pub use admission::MutatingWebhook;
 pub use api::{Api, ApiError};
-pub use cluster::{Cluster, ClusterOptions, free_port};
+pub use cluster::{Cluster, ClusterOptions, EtcdSnapshot, free_port};
 pub use manifest::{Manifest, ObjectRef};
 pub use operator::{Operator, OperatorBuilder, Profile, binary, run_reloader};
 pub use proxy::{Fault, Match, Proxy, Request, Rule, Verb};
 pub use receiver::{Answer, Delivery, Receiver};
 pub use tools::{Tool, on_path};
-pub use wait::{Observation, TIMEOUT, eventually, eventually_eq, eventually_within};
+pub use wait::{Observation, TIMEOUT, eventually, eventually_eq, eventually_within, next_second};
 pub use world::{App, Event, SENTINEL, World, state_ref};
 
 /// What nearly every test needs.
@@ -109,6 +116,6 @@ pub mod prelude {
     };
     pub use crate::{
         Cluster, ClusterOptions, Fault, Manifest, Match, ObjectRef, Operator, Verb, World, eventually, eventually_eq,
-        eventually_within, state_ref,
+        eventually_within, next_second, state_ref,
     };
 }

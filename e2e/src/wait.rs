@@ -53,6 +53,13 @@ pub async fn eventually_eq<T: PartialEq + Debug>(description: &str, expected: T,
     .await;
 }
 
+/// Waits until the clock, which the API server shares, is in a later second. The times in an object are no finer.
+pub async fn next_second() {
+    let now = || jiff::Timestamp::now().as_second();
+    let began = now();
+    eventually("the next second", async || now() > began).await;
+}
+
 /// [`eventually`] with another timeout, for what takes longer by design.
 pub async fn eventually_within<O: Observation>(
     timeout: Duration,

@@ -9,6 +9,7 @@ use kube::client::Body;
 use serde_json::Value;
 
 use crate::api::Api;
+use crate::json;
 
 /// Splits the body of a watch into its events.
 pub(crate) struct Lines {
@@ -47,7 +48,7 @@ pub(crate) async fn follow(api: Api, path: String, mut report: impl FnMut(Change
     loop {
         if let Ok(mut list) = api.send(Method::GET, &path, None).await {
             let mut version = list["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
-            report(Change::Listed(serde_json::from_value(list["items"].take()).unwrap_or_default()));
+            report(Change::Listed(json::take_items(&mut list)));
             while !matches!(watch(&api, &path, &mut version, &mut report).await, Ok(Ended::Expired)) {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
@@ -69,7 +70,7 @@ async fn watch(api: &Api, path: &str, version: &mut String, report: &mut impl Fn
     }
     let mut lines = Lines::new(reply.into_body());
     while let Some(line) = lines.next().await? {
-        let mut event: Value = serde_json::from_slice(&line)?;
+        let mut event = json::parse(&line)?;
         let object = event["object"].take();
         if event["type"] == "ERROR" {
             return Ok(Ended::Expired);

@@ -77,7 +77,7 @@ type Namespaces = Arc<Mutex<HashMap<String, PodControl>>>;
 #[derive(Default)]
 pub(crate) struct Kubelet {
     namespaces: Namespaces,
-    task: Option<Task>,
+    task: Mutex<Option<Task>>,
 }
 
 impl Kubelet {
@@ -88,9 +88,10 @@ impl Kubelet {
         }
     }
 
-    pub fn start(&mut self, endpoint: Endpoint, token: String) {
+    /// Starts it, or starts it again from a fresh list of pods.
+    pub fn start(&self, endpoint: Endpoint, token: String) {
         let namespaces = self.namespaces.clone();
-        self.task = Some(background::spawn(async move {
+        *self.task.lock() = Some(background::spawn(async move {
             let api = Api::new(endpoint.client(Some(&token)), "default").as_manager("kubelet");
             let mut pods = Pods { api: api.clone(), namespaces, tasks: HashMap::new() };
             follow(api, "/api/v1/pods".into(), |change| pods.handle(change)).await;
@@ -148,7 +149,11 @@ async fn run(api: &Api, pod: &Value, control: &PodControl) -> Option<()> {
     {
         let mut record = control.started.lock();
         started.order = record.len();
-        record.push(started.clone());
+        // After a restart of the stand-in, a running pod keeps what it read.
+        match record.iter().find(|earlier| earlier.uid == started.uid) {
+            Some(earlier) => started = earlier.clone(),
+            None => record.push(started.clone()),
+        }
     }
 
     let may_be_ready = |policy: &Policy| !policy.hold && !policy.never_ready.as_ref().is_some_and(|bad| bad(&started));

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http::Method;
 use serde_json::Value;
 
+use crate::json;
 use crate::world::SENTINEL;
 
 /// What a request does, in RBAC's words.
@@ -86,7 +87,7 @@ impl Request {
             _ => Verb::Get,
         };
         if verb == Verb::Create && name.is_empty() {
-            let object: Value = serde_json::from_slice(&body).unwrap_or_default();
+            let object = json::parse(&body).unwrap_or_default();
             name = object["metadata"]["name"].as_str().unwrap_or_default().into();
         }
         Self {
@@ -109,7 +110,7 @@ impl Request {
 
     /// The body as JSON; `null` if it is none.
     pub fn json(&self) -> Value {
-        serde_json::from_slice(&self.body).unwrap_or_default()
+        json::parse(&self.body).unwrap_or_default()
     }
 
     /// Whether it has this verb and resource.

@@ -87,6 +87,13 @@ impl<'w> App<'w> {
         pods.iter().map(|pod| format!("{} {}", pod.image(), pod.value(&self.source, KEY).unwrap_or_default())).collect()
     }
 
+    /// Asserts how often the template has changed, and that the workload's one pod has read `version`.
+    pub async fn assert_rolled(&self, rollouts: usize, version: &str) {
+        assert_eq!(self.rollouts().await, rollouts, "the rollouts of {}", self.workload);
+        self.world.wait_rolled_out(self).await;
+        assert_eq!(self.running().await, [version], "the pods of {}", self.workload);
+    }
+
     /// See [`World::rollouts`].
     pub async fn rollouts(&self) -> usize {
         self.world.rollouts(self).await

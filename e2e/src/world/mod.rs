@@ -2,6 +2,7 @@
 
 mod app;
 mod history;
+mod lease;
 mod settle;
 mod states;
 
@@ -18,7 +19,7 @@ use self::history::Recording;
 pub use self::settle::SENTINEL;
 pub use self::states::{Event, state_ref};
 use crate::api::Api;
-use crate::cluster::{Cluster, ClusterOptions};
+use crate::cluster::{Cluster, ClusterOptions, EtcdSnapshot};
 use crate::kubelet::{self, PodControl, StartedPod};
 use crate::manifest::{ObjectRef, object};
 use crate::operator::{Operator, OperatorBuilder, run_reloader};
@@ -78,12 +79,24 @@ impl World {
         // Pods are refused until this exists, and their controllers would back off.
         api.apply(object("v1", "ServiceAccount", "default")).await;
         let world = Self { api, recordings: Mutex::default(), cluster: cluster.clone() };
-        // By its path, since the CRD may come later.
-        world.record(states::KIND, format!("/apis/reloader.rs/v1alpha1/namespaces/{namespace}/reloadstates"));
-        futures::future::join_all(RECORDED.map(|(api_version, kind)| world.track(api_version, kind))).await;
+        world.start_recording().await;
         let kubeconfig = cluster.kubeconfig_text(None, cluster.admin_token(), namespace);
         std::fs::write(world.kubeconfig(), kubeconfig).expect("the cluster's directory is writable");
         world
+    }
+
+    async fn start_recording(&self) {
+        // By its path, since the CRD may come later.
+        self.record(states::KIND, format!("/apis/reloader.rs/v1alpha1/namespaces/{}/reloadstates", self.namespace()));
+        futures::future::join_all(RECORDED.map(|(api_version, kind)| self.track(api_version, kind))).await;
+    }
+
+    /// Takes a dedicated cluster back to a snapshot, and restarts its control plane. This namespace's versions, and so
+    /// its [`rollouts`](Self::rollouts), count from then.
+    pub async fn restore_etcd(&self, snapshot: &EtcdSnapshot) {
+        self.recordings.lock().clear();
+        self.cluster.restore_etcd(snapshot).await.unwrap_or_else(|error| panic!("{error:#}"));
+        self.start_recording().await;
     }
 
     /// The cluster.

@@ -1,38 +1,21 @@
 //! Workloads that no operator has seen: when first sight is a baseline, and when it is not.
 
-use jiff::Timestamp;
 use reloader_e2e::prelude::*;
 
 use crate::app::App;
-use crate::leadership::lease;
 
 /// Edits the source in a later second than the one in which the workload was created, since the API server's times
 /// are no finer.
 async fn edit_later(app: &App<'_>) {
-    let created_by = Timestamp::now().as_second();
-    // The API server shares this machine's clock.
-    eventually("the next second", async || Timestamp::now().as_second() > created_by).await;
+    next_second().await;
     app.edit("new").await;
-}
-
-/// Waits until the Lease says that `workload`, and every one before it, is accounted for.
-async fn wait_watermark(world: &World, workload: &ObjectRef) {
-    let created = world.get(workload).await["metadata"]["creationTimestamp"].take();
-    eventually(&format!("the watermark to cover {workload}"), async || {
-        let lease = world.get(&lease("reloader")).await;
-        let mark: Value =
-            serde_json::from_str(lease["metadata"]["annotations"]["reloader.rs/watermark"].as_str()?).ok()?;
-        let time = |value: &Value| value.as_str()?.parse::<Timestamp>().ok();
-        (time(&mark["time"])? > time(&created)? || !mark["also"].as_array()?.is_empty()).then_some(())
-    })
-    .await;
 }
 
 /// An operator that has accounted for one workload and is now dead.
 async fn crashed_operator(world: &World) -> (Operator, App<'_>) {
     let mut operator = world.start_operator(&[]).await;
     let known = App::on_config_map(world, "known").await.watched().await;
-    wait_watermark(world, &known.workload).await;
+    world.wait_watermark(&known.workload).await;
     operator.kill();
     (operator, known)
 }
