@@ -3,6 +3,7 @@
 
 mod failover;
 mod fleet;
+mod hostile;
 mod memory;
 mod speed;
 
@@ -31,6 +32,7 @@ pub struct Options {
 enum Part {
     Memory,
     Speed,
+    Hostile,
     Failover,
 }
 
@@ -75,6 +77,9 @@ pub async fn run(options: Options) -> Result<()> {
     }
     if wanted(Part::Speed) {
         speed::measure(&subject).await?;
+    }
+    if wanted(Part::Hostile) {
+        hostile::measure(&subject).await?;
     }
     if own_build && wanted(Part::Failover) {
         failover::measure(&subject).await?;
