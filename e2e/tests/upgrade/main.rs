@@ -1,0 +1,8 @@
+//! What one release makes of the objects that another has stored.
+
+mod first_release;
+mod old_crd;
+mod record;
+mod recording;
+mod restore;
+mod rollback;
