@@ -29,24 +29,29 @@ async fn wait_without_state(operator: &Operator, workloads: f64) {
 async fn an_edit_made_while_a_quota_refuses_the_state_outlasts_a_restart() {
     let world = World::new().await;
     let quota = forbid_new_states(&world).await;
-    let mut operator = world.start_operator(&[]).await;
-    eventually("a first watermark", async || !world.watermark().await.is_null()).await;
     let edited = App::create(&world, deployment("edited")).await;
     let unedited = App::create(&world, deployment("unedited")).await;
     tokio::join!(world.wait_rolled_out(&edited), world.wait_rolled_out(&unedited));
+    // An edit from before the install is part of the baseline, with or without a quota.
+    next_second().await;
+    world.set(&unedited.source, "earlier", "1").await;
+    next_second().await;
+    let mut operator = world.start_operator(&[]).await;
     wait_without_state(&operator, 2.0).await;
     eventually("the watermark to note the refusal", async || !world.watermark().await["refused"].is_null()).await;
+    let created_later = App::create(&world, deployment("created-later")).await;
+    world.wait_rolled_out(&created_later).await;
 
     next_second().await;
-    edited.change("2").await;
+    tokio::join!(edited.change("2"), created_later.change("2"));
     operator.restart().await;
-    wait_without_state(&operator, 2.0).await;
+    wait_without_state(&operator, 3.0).await;
     world.delete(&quota).await;
 
-    world.wait_reloaded(&edited, 1).await;
-    unedited.wait_watched().await;
+    tokio::join!(edited.wait_watched(), unedited.wait_watched(), created_later.wait_watched());
     world.settle(&operator).await;
     edited.assert_rolled(1, "2").await;
+    created_later.assert_rolled(1, "2").await;
     unedited.assert_rolled(0, "1").await;
     wait_without_state(&operator, 0.0).await;
 }

@@ -1,13 +1,24 @@
 //! A stand-in brings back the Job that the operator deleted, and no other.
 
-use reloader_e2e::App;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use reloader_e2e::prelude::*;
+use reloader_e2e::{App, Request};
 
 /// What the operator calls the stand-in for the Job `migrate`.
 const STAND_IN: &str = "migrate-reload-1f2b2310";
 
+fn is_restoring(request: &Request) -> bool {
+    request.is(Verb::Create, "jobs") && request.name == "migrate" && !request.query.contains("dryRun")
+}
+
 fn restoring() -> Match {
-    Match::request(Verb::Create, "jobs").name("migrate").when(|it| !it.query.contains("dryRun"))
+    Match::writes().when(is_restoring)
+}
+
+fn writes_after_restoring() -> Match {
+    let restored = AtomicBool::new(false);
+    Match::writes().when(move |request| restored.fetch_or(is_restoring(request), Ordering::Relaxed))
 }
 
 /// A stand-in for a Job `migrate` that never existed.
@@ -46,10 +57,12 @@ async fn a_job_that_its_user_deletes_as_soon_as_its_replacement_appears_stays_de
     let world = World::new().await;
     let operator = world.start_operator(&[]).await;
     let migrate = App::watched(&world, job("migrate")).await;
+    let next_write = operator.proxy().inject(writes_after_restoring(), Fault::HoldBefore);
 
     migrate.change("2").await;
-    eventually_eq("the number of Jobs there have been", 2, async || world.incarnations(&migrate).await).await;
+    next_write.reached().await;
     world.delete(&migrate).await;
+    next_write.release();
 
     assert_stays_deleted(&world, &operator, &migrate).await;
 }
