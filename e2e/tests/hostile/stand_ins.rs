@@ -53,7 +53,7 @@ async fn assert_stays_deleted(world: &World, operator: &Operator, migrate: &Obje
 }
 
 #[tokio::test]
-async fn a_job_that_its_user_deletes_as_soon_as_its_replacement_appears_stays_deleted() {
+async fn a_job_that_its_user_deletes_before_the_replacement_is_recorded_stays_deleted() {
     let world = World::new().await;
     let operator = world.start_operator(&[]).await;
     let migrate = App::watched(&world, job("migrate")).await;
