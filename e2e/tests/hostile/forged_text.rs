@@ -71,9 +71,9 @@ async fn an_edited_status_puts_no_text_into_paused_at() {
     world.patch_status(&state_ref(&web), json!({"pause": {"pausedAt": FORGERY}})).await;
     operator.start().await;
 
-    world.wait_phase(&web, Phase::Paused).await;
+    // The stored pause is unusable, so the reload goes ahead without one.
+    world.wait_status(&web, "the patch", |status| status.reloads > 0).await;
     assert_never_in_the_workload(&world, &web).await;
-    web.shorten_pause().await;
     world.wait_reloaded(&web, 1).await;
     web.assert_rolled(1, "2").await;
 }

@@ -16,6 +16,8 @@ const WATERMARK: &str = "/metadata/annotations/reloader.rs~1watermark";
 /// One form of a recorded object, and what it became.
 struct Restored {
     recorded_version: u64,
+    /// How much later than in the recording it was created.
+    age: SignedDuration,
     live: Value,
 }
 
@@ -75,7 +77,8 @@ impl Restore<'_> {
         // The writes above were recorded under this test's name. Who wrote what, and when, is evidence too.
         let live = self.world.patch(&reference, json!({"metadata": {"managedFields": managers}})).await;
         let recorded_version = version(&recorded["metadata"]["resourceVersion"]);
-        self.objects.entry(uid.into()).or_default().push(Restored { recorded_version, live });
+        let age = created(&live).duration_since(created(recorded));
+        self.objects.entry(uid.into()).or_default().push(Restored { recorded_version, age, live });
     }
 
     /// With the new UIDs, wherever they stand, and the moved times.
@@ -85,28 +88,24 @@ impl Restore<'_> {
             json = json.replace(uid, text(&forms[0].live["metadata"]["uid"]));
         }
         let mut object: Value = serde_json::from_str(&json).expect("JSON");
-        self.move_times(&mut object);
+        let age = self.age_of(recorded);
+        move_times(&mut object, age);
         if let Some(annotation) = object.pointer_mut(WATERMARK) {
             let mut watermark = serde_json::from_str(text(annotation)).expect("the watermark is JSON");
-            self.move_times(&mut watermark);
+            move_times(&mut watermark, age);
             *annotation = watermark.to_string().into();
         }
         object
     }
 
-    fn move_times(&self, value: &mut Value) {
-        match value {
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.move_times(field)),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.move_times(item)),
-            Value::String(text) => {
-                if let Ok(time) = text.parse::<Timestamp>() {
-                    // A Lease's times must keep exactly six digits.
-                    let digits = text.split_once('.').map_or(0, |(_, fraction)| fraction.len() - "Z".len());
-                    *text = format!("{:.digits$}", time + self.age);
-                }
-            }
-            _ => {}
-        }
+    /// How far an object's times move. A creation time cannot be set, so the times in a Job's state move with its
+    /// stand-in's: that it was created during the replacement is part of what shows it to be genuine.
+    fn age_of(&self, recorded: &Value) -> SignedDuration {
+        let Some(workload) = recorded["spec"]["workload"]["name"].as_str() else { return self.age };
+        let prefix = format!("{workload}-reload-");
+        let stand_in =
+            self.objects.values().flatten().find(|it| text(&it.live["metadata"]["name"]).starts_with(&prefix));
+        stand_in.map_or(self.age, |stand_in| stand_in.age)
     }
 
     /// Points a state's resourceVersions and generations at the restored forms of the objects that they stood for.
@@ -137,6 +136,25 @@ impl Restore<'_> {
         let form = forms.iter().find(|form| form.recorded_version >= version(recorded_version));
         &form.or(forms.last()).expect("a restored form").live
     }
+}
+
+fn move_times(value: &mut Value, age: SignedDuration) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(|field| move_times(field, age)),
+        Value::Array(items) => items.iter_mut().for_each(|item| move_times(item, age)),
+        Value::String(text) => {
+            if let Ok(time) = text.parse::<Timestamp>() {
+                // A Lease's times must keep exactly six digits.
+                let digits = text.split_once('.').map_or(0, |(_, fraction)| fraction.len() - "Z".len());
+                *text = format!("{:.digits$}", time + age);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn created(object: &Value) -> Timestamp {
+    text(&object["metadata"]["creationTimestamp"]).parse().expect("a time")
 }
 
 /// The API server makes a Job's selector from its new UID.
