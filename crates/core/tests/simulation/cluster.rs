@@ -9,14 +9,14 @@ mod users;
 
 use std::{cell::Cell, collections::BTreeMap, sync::Arc};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use reloader_api::{ReloadStateStatus, SourceKind};
 use reloader_core::{
     digest::DigestKey,
     index::{Feed, Object, Resource, Watermark},
     kind::Kind,
     object::Version,
-    rules::Rules,
+    rules::{Rules, Strategy},
     state::{Key, State},
 };
 
@@ -27,18 +27,9 @@ pub use self::{
     sources::{BAD, CANARY, Content, Edit, SOURCES, Slot},
 };
 use crate::history::Setup;
+pub use crate::history::{WATCHES, Watch};
 
 pub const NAMESPACE: &str = "shop";
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Watch {
-    ConfigMaps,
-    Secrets,
-    Workloads,
-    States,
-}
-
-pub const WATCHES: [Watch; 4] = [Watch::ConfigMaps, Watch::Secrets, Watch::Workloads, Watch::States];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verb {
@@ -66,8 +57,20 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(setup: &Setup) -> Self {
-        let kind = Arc::new(Kind::known().find(|kind| kind.family == setup.family).unwrap());
-        let mut rules = setup.rules.clone();
+        let kind =
+            Arc::new(Kind::known().find(|kind| format!("{:?}", kind.family) == format!("{:?}", setup.kind)).unwrap());
+        let flags = setup.flags;
+        let mut rules = Rules {
+            strategy: if flags.annotation_markers { Strategy::Annotations } else { Strategy::EnvVars },
+            debounce: SignedDuration::from_secs(flags.debounce_seconds),
+            rollout_timeout: SignedDuration::from_secs(flags.rollout_timeout_seconds),
+            reload_on_create: flags.reload_on_create,
+            reload_on_delete: flags.reload_on_delete,
+            webhook: flags.webhook,
+            max_concurrent_rollouts: flags.max_concurrent_rollouts,
+            halt_after_failures: flags.halt_after_failures,
+            ..Rules::default()
+        };
         rules.scope.kinds = vec![kind.clone()];
         let mut cluster = Self {
             now: Timestamp::from_second(1_800_000_000).unwrap(),

@@ -4,9 +4,7 @@
 
 use std::fmt;
 
-use reloader_core::{kind::Family, rules::Rules};
-
-use crate::cluster::Watch;
+use crate::annotations::Annotation;
 
 #[derive(Clone, Debug)]
 pub struct History {
@@ -16,23 +14,96 @@ pub struct History {
 
 #[derive(Clone, Debug)]
 pub struct Setup {
-    pub family: Family,
-    pub rules: Rules,
+    pub kind: Kind,
+    pub flags: Flags,
     pub apps: Vec<Shape>,
 }
 
-impl fmt::Display for Setup {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [rules, defaults] = [&self.rules, &Rules::default()].map(|rules| serde_json::to_value(rules).unwrap());
-        write!(f, "{:?} with", self.family)?;
-        for (name, value) in rules.as_object().unwrap().iter().filter(|(name, value)| defaults[name] != **value) {
-            write!(f, " {name}={value}")?;
-        }
-        self.apps.iter().try_for_each(|shape| write!(f, "\n{shape:?}"))
+/// The kind of all the workloads.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Deployment,
+    CronJob,
+    Job,
+}
+
+/// The operator's flags.
+#[derive(Clone, Copy, Debug)]
+pub struct Flags {
+    /// The default marker is an annotation, not an environment variable.
+    pub annotation_markers: bool,
+    pub debounce_seconds: i64,
+    pub rollout_timeout_seconds: i64,
+    pub reload_on_create: bool,
+    pub reload_on_delete: bool,
+    pub webhook: bool,
+    pub max_concurrent_rollouts: Option<usize>,
+    pub halt_after_failures: Option<usize>,
+}
+
+impl Flags {
+    pub const USUAL: Self = Self {
+        annotation_markers: false,
+        debounce_seconds: 2,
+        rollout_timeout_seconds: 60,
+        reload_on_create: false,
+        reload_on_delete: false,
+        webhook: false,
+        max_concurrent_rollouts: None,
+        halt_after_failures: None,
+    };
+
+    /// The fields, each as `name: value`.
+    fn fields(self) -> Vec<String> {
+        let text = format!("{self:?}");
+        text.trim_start_matches("Flags { ").trim_end_matches(" }").split(", ").map(str::to_owned).collect()
     }
 }
 
-pub type Annotation = (&'static str, &'static str);
+/// Prints the body of a test for `stored.rs`.
+impl fmt::Display for History {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const MAX_WIDTH: usize = 120;
+        let usual = Flags::USUAL.fields();
+        let mut flags = self.setup.flags.fields();
+        flags.retain(|field| !usual.contains(field));
+        if flags.is_empty() {
+            writeln!(f, "    let flags = Flags::USUAL;")?;
+        } else {
+            writeln!(f, "    let flags = Flags {{ {}, ..Flags::USUAL }};", flags.join(", "))?;
+        }
+        writeln!(f, "    let apps = vec![")?;
+        for Shape { annotations, replicas, names_keys, gives_up } in &self.setup.apps {
+            let annotations = format!("annotations: vec!{annotations:?}");
+            writeln!(
+                f,
+                "        Shape {{ {annotations}, replicas: {replicas}, names_keys: {names_keys}, gives_up: {gives_up} }},"
+            )?;
+        }
+        writeln!(f, "    ];\n    #[rustfmt::skip]\n    let events = vec![")?;
+        let mut line = String::new();
+        for event in &self.events {
+            let event = format!(" {event:?},");
+            if "       ".len() + line.len() + event.len() > MAX_WIDTH {
+                writeln!(f, "       {line}")?;
+                line.clear();
+            }
+            line += &event;
+        }
+        writeln!(f, "       {line}\n    ];")?;
+        write!(f, "    check(Setup {{ kind: {:?}, flags, apps }}, events);", self.setup.kind)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Watch {
+    ConfigMaps,
+    Secrets,
+    Workloads,
+    States,
+}
+
+pub const WATCHES: [Watch; 4] = [Watch::ConfigMaps, Watch::Secrets, Watch::Workloads, Watch::States];
 
 /// A workload as its user writes it.
 #[derive(Clone, Debug)]

@@ -17,10 +17,10 @@ use reloader_core::{
 
 use self::{extra::Account, limits::Limits, missed::Pardons};
 use crate::{
+    annotations::{AUTO, NAMED},
     cluster::{App, CANARY, Cluster, PAUSED_AT, Pod},
     history::Event,
     replica::Run,
-    scenarios::{AUTO, NAMED},
 };
 
 #[derive(Debug)]
@@ -46,7 +46,7 @@ fn require(holds: bool, promise: &'static str, how: &str) -> Verdict {
 }
 
 fn is_opted_in(app: &App) -> bool {
-    app.annotation(AUTO.0).or(app.annotation(NAMED.0)).is_some()
+    app.annotation(AUTO.name).or(app.annotation(NAMED.name)).is_some()
 }
 
 /// A request, and what it found when it arrived.

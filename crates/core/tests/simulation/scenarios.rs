@@ -4,29 +4,12 @@
 //! remains happens often enough to meet itself.
 
 use fastrand::Rng;
-use jiff::SignedDuration;
-use reloader_core::{
-    kind::Family,
-    rules::{Rules, Strategy},
-};
 
 use crate::{
-    cluster::{BAD, SOURCES, WATCHES},
-    history::{Annotation, Event, Fault, History, Role, Setup, Shape},
+    annotations::*,
+    cluster::{BAD, SOURCES},
+    history::{Event, Fault, Flags, History, Kind, Role, Setup, Shape, WATCHES},
 };
-
-pub const AUTO: Annotation = ("reloader.stakater.com/auto", "true");
-pub const NAMED: Annotation = ("configmap.reloader.stakater.com/reload", "conf.g,fl.gs");
-pub const NAMED_SECRET: Annotation = ("secret.reloader.stakater.com/reload", "secret");
-pub const PAUSE: Annotation = ("deployment.reloader.stakater.com/pause-period", "20s");
-pub const ANNOTATIONS: Annotation = ("reloader.rs/strategy", "annotations");
-pub const EVICT: Annotation = ("reloader.rs/strategy", "evict");
-pub const NOTIFY: Annotation = ("reloader.rs/strategy", "notify");
-pub const USED_KEYS: Annotation = ("reloader.rs/keys", "used");
-pub const DEBOUNCE: Annotation = ("reloader.rs/debounce", "10s");
-pub const COOLDOWN: Annotation = ("reloader.rs/cooldown", "1m");
-pub const HOLD: Annotation = ("reloader.rs/hold", "true");
-pub const WINDOW: [Annotation; 2] = [("reloader.rs/window", "*/5 * * * *"), ("reloader.rs/window-duration", "1m")];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scenario {
@@ -125,27 +108,24 @@ impl Scenario {
     fn setup(self, rng: &mut Rng) -> Setup {
         use Scenario::*;
         let gated = matches!(self, Gate | Halts);
-        let rules = Rules {
-            strategy: pick(rng, &[Strategy::EnvVars, Strategy::Annotations]),
-            debounce: SignedDuration::from_secs(pick(rng, &[0, 2])),
-            rollout_timeout: SignedDuration::from_mins(1),
+        let flags = Flags {
+            annotation_markers: pick(rng, &[false, true]),
+            debounce_seconds: pick(rng, &[0, 2]),
             reload_on_create: self == CreateAndDelete && rng.bool(),
             reload_on_delete: self == CreateAndDelete && rng.bool(),
             webhook: self == Webhook,
             max_concurrent_rollouts: gated.then(|| rng.usize(1..=2)),
             halt_after_failures: (self == Halts).then(|| pick(rng, &[1, 1, 2])),
-            ..Rules::default()
+            ..Flags::USUAL
         };
-        let family = match self {
-            Jobs => Family::Job,
-            CronJobs | Webhook => Family::CronJob,
-            Waits | Switches => {
-                pick(rng, &[Family::Deployment, Family::Deployment, Family::Deployment, Family::CronJob])
-            }
-            _ => Family::Deployment,
+        let kind = match self {
+            Jobs => Kind::Job,
+            CronJobs | Webhook => Kind::CronJob,
+            Waits | Switches => pick(rng, &[Kind::Deployment, Kind::Deployment, Kind::Deployment, Kind::CronJob]),
+            _ => Kind::Deployment,
         };
         let count = if gated { rng.usize(3..=4) } else { 1 };
-        Setup { family, rules, apps: (0..count).map(|_| self.shape(rng)).collect() }
+        Setup { kind, flags, apps: (0..count).map(|_| self.shape(rng)).collect() }
     }
 
     fn shape(self, rng: &mut Rng) -> Shape {
@@ -156,7 +136,10 @@ impl Scenario {
             Pauses => &[PAUSE],
             Evictions => &[EVICT],
             Keys => pick(rng, &[&[USED_KEYS][..], &[USED_KEYS], &[]]),
-            Waits => pick(rng, &[&[DEBOUNCE][..], &[COOLDOWN], &WINDOW, &[HOLD], &[EVICT], &[PAUSE, COOLDOWN]]),
+            Waits => pick(
+                rng,
+                &[&[DEBOUNCE][..], &[COOLDOWN], &[WINDOW, WINDOW_DURATION], &[HOLD], &[EVICT], &[PAUSE, COOLDOWN]],
+            ),
             Gate | Halts | Switches => pick(rng, &[&[][..], &[], &[PAUSE], &[EVICT]]),
             _ => &[],
         };
@@ -165,9 +148,9 @@ impl Scenario {
     }
 
     /// What may happen in it, and what does in each of its histories.
-    fn makers(self, family: Family) -> (Vec<Maker>, Maker) {
+    fn makers(self, kind: Kind) -> (Vec<Maker>, Maker) {
         use Scenario::*;
-        let other_writers = if family == Family::Deployment { OTHER_WRITERS } else { &[] };
+        let other_writers = if kind == Kind::Deployment { OTHER_WRITERS } else { &[] };
         let optional = match self {
             // No gate can hold against a second leader.
             Gate => [ROUTINE, FAULTS, MISHAPS, other_writers, &[POISON]].concat(),
@@ -201,7 +184,7 @@ fn add_stale_takeover(rng: &mut Rng, events: &mut Vec<Event>) {
 pub fn generate(seed: u64) -> History {
     let (scenario, rng) = (Scenario::of(seed), &mut Rng::with_seed(seed));
     let setup = scenario.setup(rng);
-    let (mut makers, essential) = scenario.makers(setup.family);
+    let (mut makers, essential) = scenario.makers(setup.kind);
     let share = pick(rng, &[0.2, 0.4, 0.6]);
     makers.retain(|_| rng.f32() < share);
     makers.extend([essential, edit]);

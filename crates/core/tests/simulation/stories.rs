@@ -2,16 +2,14 @@
 //! all the promises.
 
 use reloader_api::{Phase, Reason};
-use reloader_core::{kind::Family, rules::Rules};
 
 use crate::{
+    annotations::{AUTO, Annotation, COOLDOWN, EVICT, HOLD, PAUSE, WINDOW, WINDOW_DURATION},
     cluster::{BAD, WATCHES, Watch},
     history::{
-        Annotation,
         Event::{self, *},
-        Fault, Role, Setup, Shape,
+        Fault, Flags, Kind, Role, Setup, Shape,
     },
-    scenarios::{AUTO, COOLDOWN, EVICT, HOLD, PAUSE, WINDOW},
     world::World,
 };
 
@@ -30,25 +28,26 @@ const DUE: [Event; 2] = [Pass(0), Freeze(2000)];
 
 impl Story {
     /// It begins one second after a full five minutes.
-    fn begin(family: Family, rules: Rules, apps: usize, annotations: &[Annotation]) -> Self {
+    fn begin(kind: Kind, flags: Flags, apps: usize, annotations: &[Annotation]) -> Self {
+        let flags = Flags { rollout_timeout_seconds: 600, ..flags };
         let shape =
             Shape { annotations: [&[AUTO], annotations].concat(), replicas: 2, names_keys: false, gives_up: true };
-        let mut story = Self(World::new(&Setup { family, rules, apps: vec![shape; apps] }));
+        let mut story = Self(World::new(&Setup { kind, flags, apps: vec![shape; apps] }));
         story.0.transcript = Some(Vec::new());
         story.then(&[Run(1000), Renew]);
         story
     }
 
     fn of_a_deployment(annotations: &[Annotation]) -> Self {
-        Self::begin(Family::Deployment, Rules::default(), 1, annotations)
+        Self::begin(Kind::Deployment, Flags::USUAL, 1, annotations)
     }
 
-    fn of_a_fleet(apps: usize, places: usize) -> Self {
-        let rules = Rules { max_concurrent_rollouts: Some(places), halt_after_failures: Some(1), ..Rules::default() };
-        Self::begin(Family::Deployment, rules, apps, &[])
+    fn of_a_fleet(apps: usize, slots: usize) -> Self {
+        let flags = Flags { max_concurrent_rollouts: Some(slots), halt_after_failures: Some(1), ..Flags::USUAL };
+        Self::begin(Kind::Deployment, flags, apps, &[])
     }
 
-    fn check(&self, verdict: crate::Verdict) {
+    fn check(&self, verdict: crate::promises::Verdict) {
         verdict.unwrap_or_else(|broken| panic!("{broken}\n{}", self.0.transcript.as_ref().unwrap().join("\n")));
     }
 
@@ -171,11 +170,11 @@ fn flapping_is_damped_from_the_sixth_reload_and_free_again_after_five_quiet_minu
 
 #[test]
 fn an_intent_that_a_kill_put_off_waits_for_the_next_window() {
-    for family in [Family::Deployment, Family::CronJob, Family::Job] {
-        let mut story = Story::begin(family, Rules::default(), 1, &WINDOW);
+    for kind in [Kind::Deployment, Kind::CronJob, Kind::Job] {
+        let mut story = Story::begin(kind, Flags::USUAL, 1, &[WINDOW, WINDOW_DURATION]);
         story.then(&[config(2)]).then(&DUE).then(&[Work(1), Kill, Freeze(100_000), Restart, Run(5000)]);
-        assert_eq!((story.reloads(), story.says().1), (0, Reason::OutsideWindow), "{family:?}");
-        assert_eq!(story.settle().times(), [299], "{family:?}");
+        assert_eq!((story.reloads(), story.says().1), (0, Reason::OutsideWindow), "{kind:?}");
+        assert_eq!(story.settle().times(), [299], "{kind:?}");
     }
 }
 
@@ -192,11 +191,11 @@ fn a_hold_that_the_cache_has_not_shown_holds_and_a_release_lets_one_reload_throu
 
 #[test]
 fn a_lost_reply_to_any_request_still_gives_one_reload_of_each_kind() {
-    for family in [Family::Deployment, Family::CronJob, Family::Job] {
+    for kind in [Kind::Deployment, Kind::CronJob, Kind::Job] {
         for later in 0..16 {
-            let mut story = Story::begin(family, Rules::default(), 1, &[]);
+            let mut story = Story::begin(kind, Flags::USUAL, 1, &[]);
             story.then(&[config(2), Fail(Fault::ReplyLost, later), Run(20_000)]);
-            assert_eq!(story.settle().reloads(), 1, "{family:?}, request {later}");
+            assert_eq!(story.settle().reloads(), 1, "{kind:?}, request {later}");
         }
     }
 }
@@ -215,7 +214,7 @@ fn a_new_leader_neither_repeats_nor_undoes_a_reload_wherever_one_of_its_watches_
 
 #[test]
 fn a_job_comes_back_although_its_state_is_deleted_while_it_terminates() {
-    let mut story = Story::begin(Family::Job, Rules::default(), 1, &[]);
+    let mut story = Story::begin(Kind::Job, Flags::USUAL, 1, &[]);
     story.then(&[config(2), Pass(3000), DeleteState(0), Pass(1000)]);
     assert!(story.0.cluster.apps[0].live.as_ref().unwrap().view.deleting);
     assert_eq!(story.settle().0.cluster.apps[0].pods[0].read[0], Some([2, 1]));

@@ -4,11 +4,11 @@ use jiff::{SignedDuration, Timestamp};
 use reloader_core::step::Step;
 
 use crate::{
+    annotations::HOLD,
     cluster::{BAD, Cluster, Reply, SOURCES},
     history::{Event, Fault, History, Role, Setup},
     promises::{Promises, Request, Verdict, broken},
     replica::{Replica, Run},
-    scenarios::HOLD,
 };
 
 /// More moves than any burst of work takes.
@@ -186,7 +186,7 @@ impl World {
             let app = &self.cluster.apps[number];
             let remedies = [
                 (app.refusing, Event::Refuse(number)),
-                (app.annotation(HOLD.0).is_some(), Event::Annotate(number, HOLD)),
+                (app.annotation(HOLD.name).is_some(), Event::Annotate(number, HOLD)),
                 (app.pauser() == Some("kubectl"), Event::Resume(number)),
             ];
             remedies.into_iter().filter(|(needed, _)| *needed).try_for_each(|(_, remedy)| self.happen(remedy))?;

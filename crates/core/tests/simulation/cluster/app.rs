@@ -108,7 +108,8 @@ impl Cluster {
     pub fn create(&mut self, number: usize) {
         self.delete(number);
         let app = &self.apps[number];
-        let annotations: Map<_, _> = app.shape.annotations.iter().map(|(k, v)| (k.to_string(), (*v).into())).collect();
+        let annotations: Map<_, _> =
+            app.shape.annotations.iter().map(|it| (it.name.to_owned(), it.value.into())).collect();
         let mut object = json!({
             "metadata": { "name": app.name, "annotations": annotations },
             "spec": { "replicas": app.shape.replicas },

@@ -8,7 +8,7 @@ use super::{
     Cluster,
     app::{DEPLOYER, PAUSED_AT, USED, template_mut},
 };
-use crate::history::Event;
+use crate::{annotations::Annotation, history::Event};
 
 fn remove(from: &mut Value, field: &str) {
     from.as_object_mut().unwrap().remove(field);
@@ -47,7 +47,7 @@ impl Cluster {
                     *used = if *used == two { three } else { two };
                 });
             }
-            Event::Annotate(app, (name, value)) => self.update(app, DEPLOYER, |object| {
+            Event::Annotate(app, Annotation { name, value, .. }) => self.update(app, DEPLOYER, |object| {
                 let annotations = &mut object["metadata"]["annotations"];
                 if annotations[name].take() == value {
                     remove(annotations, name)

@@ -7,9 +7,9 @@ use reloader_core::{FIELD_MANAGER, kind::Family, object::Version, rules::Keys};
 
 use super::{Ledger, Request, Verdict, broken, require};
 use crate::{
+    annotations::{NAMED, NOTIFY, USED_KEYS},
     cluster::{Cluster, Content, Edit, SOURCES, Slot, Watch},
     history::Event,
-    scenarios::{NAMED, NOTIFY, USED_KEYS},
 };
 
 const PROMISE: &str = "nothing extra";
@@ -91,9 +91,9 @@ impl Account {
     pub fn note(&mut self, cluster: &Cluster, number: usize, event: Event) {
         let app = &cluster.apps[number];
         self.every_key_counts |=
-            !app.shape.names_keys || cluster.rules.keys == Keys::All && app.annotation(USED_KEYS.0).is_none();
-        self.uses_last_source |= event == Event::ToggleSource(number) || app.annotation(NAMED.0).is_some();
-        self.may_notify |= app.annotation(NOTIFY.0) == Some(NOTIFY.1);
+            !app.shape.names_keys || cluster.rules.keys == Keys::All && app.annotation(USED_KEYS.name).is_none();
+        self.uses_last_source |= event == Event::ToggleSource(number) || app.annotation(NAMED.name).is_some();
+        self.may_notify |= app.annotation(NOTIFY.name) == Some(NOTIFY.value);
         match event {
             Event::Deploy(app) if app == number => self.rest.iter_mut().for_each(|it| it.deploys.push(cluster.version)),
             Event::Rollback(app) | Event::Replace(app) if app == number => {

@@ -6,9 +6,9 @@ use reloader_core::{FIELD_MANAGER, duration, object::Version};
 
 use super::{Ledger, Promises, Request, Verdict, require};
 use crate::{
+    annotations::{Annotation, COOLDOWN, DEBOUNCE, EVICT, HOLD, WINDOW},
     cluster::{BAD, Cluster, Edit, Pod, SOURCES},
     history::Event,
-    scenarios::{COOLDOWN, DEBOUNCE, EVICT, HOLD, WINDOW},
 };
 
 #[derive(Default)]
@@ -29,10 +29,10 @@ pub struct Limits {
 impl Limits {
     pub fn note(&mut self, cluster: &Cluster, number: usize, event: Event) {
         use Event::*;
-        let held = cluster.apps[number].annotation(HOLD.0).is_some();
+        let held = cluster.apps[number].annotation(HOLD.name).is_some();
         self.held_since = self.held_since.or(Some(cluster.version)).filter(|_| held);
         // A deploy can take an eviction over, and the rollout is then the user's.
-        let evicts = cluster.apps[number].annotation(EVICT.0) == Some(EVICT.1);
+        let evicts = cluster.apps[number].annotation(EVICT.name) == Some(EVICT.value);
         if evicts && [Deploy(number), ToggleSource(number)].contains(&event) {
             (self.rolling, self.disturbed) = (None, true);
         }
@@ -56,7 +56,7 @@ impl Limits {
 
     pub fn observe(&mut self, cluster: &Cluster, app: usize) {
         let app = &cluster.apps[app];
-        let reports_failure = app.shape.gives_up || app.annotation(EVICT.0) == Some(EVICT.1);
+        let reports_failure = app.shape.gives_up || app.annotation(EVICT.name) == Some(EVICT.value);
         self.rolling.take_if(|(version, _)| {
             let done = app.pods.iter().all(|pod| pod.born > *version && pod.ready_since.is_some());
             // A reload that is refused gives up the place that it took over from an unfinished one.
@@ -65,13 +65,13 @@ impl Limits {
     }
 }
 
-fn setting(cluster: &Cluster, request: &Request, (name, _): (&str, &str)) -> Option<SignedDuration> {
+fn setting(cluster: &Cluster, request: &Request, Annotation { name, .. }: Annotation) -> Option<SignedDuration> {
     cluster.apps[request.app].annotation(name).map(|text| duration::parse(text).unwrap())
 }
 
 fn judge_window(cluster: &Cluster, request: &Request) -> Verdict {
     let open = request.run.decided_at.as_second() % 300 < 60;
-    let windowed = cluster.apps[request.app].annotation(WINDOW[0].0).is_some();
+    let windowed = cluster.apps[request.app].annotation(WINDOW.name).is_some();
     require(open || !windowed, "only inside the window", "a reload began outside it")
 }
 

@@ -6,8 +6,8 @@ use reloader_core::{duration::floor, object::Version};
 
 use super::{Ledger, Request, Verdict, broken, require};
 use crate::{
+    annotations::NAMED,
     cluster::{Cluster, Content, Edit, Pod, SOURCES},
-    scenarios::NAMED,
 };
 
 #[derive(Default)]
@@ -90,7 +90,7 @@ impl Ledger {
             });
             let baseline = match before {
                 _ if old.is_none() => self.forgotten || !self.must_notice(cluster, source, last_fault),
-                None if app.annotation(NAMED.0).is_none() => source == SOURCES.len() - 1,
+                None if app.annotation(NAMED.name).is_none() => source == SOURCES.len() - 1,
                 Some(SourceRecord { digest: Some(_), key_id, pending_version, .. }) => {
                     pending_version.is_none() && after.is_some_and(|after| after.key_id != *key_id)
                 }
