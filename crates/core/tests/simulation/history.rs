@@ -110,7 +110,7 @@ pub const WATCHES: [Watch; 4] = [Watch::ConfigMaps, Watch::Secrets, Watch::Workl
 pub struct Shape {
     pub annotations: Vec<Annotation>,
     pub replicas: usize,
-    /// Its pods name the first key of each source, and do not take them all.
+    /// Its pods name the keys that they use, at first only one of each source.
     pub names_keys: bool,
     /// Its controller reports a rollout that is stuck as failed.
     pub gives_up: bool,
@@ -130,6 +130,13 @@ pub enum Event {
     /// Only the source's metadata changes.
     Label(usize),
     DeleteSource(usize),
+    /// The source gets or loses the `ignore` annotation.
+    Ignore(usize),
+    /// One write sets the first key and removes the `ignore` annotation.
+    EditAndUnignore {
+        source: usize,
+        value: u8,
+    },
 
     /// A new image.
     Deploy(usize),
@@ -139,6 +146,8 @@ pub enum Event {
     Replace(usize),
     /// A deploy that starts or stops using the last source.
     ToggleSource(usize),
+    /// A deploy that starts or stops naming the last key of each source, if the pods name their keys.
+    ToggleKey(usize),
     /// Sets the annotation, or removes it if it has this value.
     Annotate(usize, Annotation),
     Pause(usize),
@@ -148,9 +157,15 @@ pub enum Event {
     /// Creates the workload, in place of one that exists.
     Create(usize),
     Delete(usize),
+    /// A user deletes the Job, if it has just been replaced and its stand-in is still there.
+    DeleteReplacement(usize),
     LosePod(usize),
     /// An admission webhook starts or stops refusing the operator's actions on the workload.
     Refuse(usize),
+    /// An admission webhook starts or stops changing the operator's patches of the template.
+    Mutate(usize, Mutation),
+    /// A quota starts or stops refusing new states.
+    Quota,
 
     DeleteState(usize),
     /// The state is restored from a backup, without its status.
@@ -212,23 +227,32 @@ pub enum Fault {
     ReplyLost,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mutation {
+    /// Every environment variable gets a prefix, the marker included.
+    RenameVariables,
+    /// The marker is dropped, and the template gets an annotation that differs each time.
+    StripAndStamp,
+}
+
 impl Event {
+    /// Whether it is done to this workload or its state, or to a source.
+    pub fn concerns(&self, workload: usize) -> bool {
+        use Event::*;
+        match *self {
+            Edit { .. } | Undo(_) | Label(_) | DeleteSource(_) | Ignore(_) | EditAndUnignore { .. } => true,
+            Deploy(app) | Rollback(app) | Replace(app) | ToggleSource(app) | ToggleKey(app) => app == workload,
+            Annotate(app, _) | Pause(app) | Resume(app) | InheritPause(app) => app == workload,
+            Create(app) | Delete(app) | DeleteReplacement(app) | LosePod(app) | Refuse(app) => app == workload,
+            DeleteState(app) | WipeStatus(app) | Release(app) | Skip(app) | Probe(app) => app == workload,
+            _ => false,
+        }
+    }
+
     /// Whether the operator may know less, or act later, for it.
     pub fn is_fault(&self) -> bool {
         use Event::*;
-        matches!(
-            self,
-            Lag(..)
-                | Relist(..)
-                | Fail(..)
-                | Kill
-                | Restart
-                | Failover
-                | Split
-                | Reinstall
-                | RotateKey
-                | Refuse(_)
-                | Freeze(_)
-        )
+        let hits_a_replica = matches!(self, Kill | Restart | Failover | Split | Reinstall | RotateKey | Freeze(_));
+        hits_a_replica || matches!(self, Lag(..) | Relist(..) | Refuse(_) | Quota)
     }
 }

@@ -21,15 +21,24 @@ mod stored;
 mod stories;
 mod world;
 
-use std::{collections::BTreeMap, env, ops::Range, thread};
+use std::{env, ops::Range, thread};
+
+use strum::VariantArray;
 
 use self::{
-    promises::Broken,
+    promises::{Broken, Check, Tally},
     report::Played,
     scenarios::{Scenario, generate},
 };
 
 const RUNS: u64 = 2400;
+
+/// How often the default run must arm each check. Histories that never get far would keep every promise too.
+const MIN_ARMED: u64 = 20;
+
+/// The reasons that some status of the default run must give.
+const EXPECTED_REASONS: &str = "Reloaded Absorbed Notified Skipped Debouncing Cooldown OutsideWindow Held Flapping \
+    Queued Halted Paused PausedByUser ReloadFail RolloutFailed RolloutTimedOut Reverted";
 
 fn variable(name: &str) -> Option<u64> {
     env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number, not {text:?}")))
@@ -38,31 +47,30 @@ fn variable(name: &str) -> Option<u64> {
 #[derive(Default)]
 struct Findings {
     failures: Vec<(u64, Broken)>,
-    /// How many statuses were written with each reason.
-    reasons: BTreeMap<&'static str, usize>,
+    tally: Tally,
 }
 
 impl Findings {
     fn add(mut self, other: Self) -> Self {
         self.failures.extend(other.failures);
-        other.reasons.into_iter().for_each(|(reason, count)| *self.reasons.entry(reason).or_default() += count);
+        self.tally.add(other.tally);
         self
     }
 }
 
 fn play(seed: u64) -> Findings {
     let Played { world, verdict } = report::play(&generate(seed));
-    let failure = verdict.err();
-    Findings { failures: failure.map(|failure| (seed, failure)).into_iter().collect(), reasons: world.promises.seen }
+    let failures = verdict.err().map(|failure| (seed, failure)).into_iter().collect();
+    Findings { failures, tally: world.promises.tally }
 }
 
 fn play_all(seeds: Range<u64>) -> Findings {
     let threads = thread::available_parallelism().map_or(1, usize::from);
+    let play_share =
+        |first| seeds.clone().skip(first).step_by(threads).map(play).fold(Findings::default(), Findings::add);
     thread::scope(|scope| {
-        let share = |first| seeds.clone().skip(first).step_by(threads);
-        let shares =
-            (0..threads).map(share).map(|it| scope.spawn(|| it.map(play).fold(Findings::default(), Findings::add)));
-        shares.collect::<Vec<_>>().into_iter().map(|it| it.join().unwrap()).fold(Findings::default(), Findings::add)
+        let shares: Vec<_> = (0..threads).map(|first| scope.spawn(move || play_share(first))).collect();
+        shares.into_iter().map(|share| share.join().unwrap()).fold(Findings::default(), Findings::add)
     })
 }
 
@@ -71,11 +79,13 @@ fn the_promises_hold_in_random_histories() {
     let first = variable("SIMULATION_SEED");
     let runs = variable("SIMULATION_RUNS").unwrap_or(if first.is_some() { 1 } else { RUNS });
     let first = first.unwrap_or(0);
-    let Findings { mut failures, reasons } = play_all(first..first.saturating_add(runs));
-    println!("{runs} histories, {} failed; statuses written: {reasons:?}", failures.len());
+    let Findings { mut failures, tally } = play_all(first..first.saturating_add(runs));
+    println!("{runs} histories, {} failed\n{tally}", failures.len());
 
-    failures.sort_by_key(|(seed, failure)| (failure.promise, *seed));
-    for alike in failures.chunk_by(|(_, one), (_, other)| one.promise == other.promise) {
+    // One failure is explained for each check and scenario.
+    let group = |(seed, failure): &(u64, Broken)| (failure.check, Scenario::of(*seed));
+    failures.sort_by_key(|failure| (group(failure), failure.0));
+    for alike in failures.chunk_by(|one, other| group(one) == group(other)) {
         let seeds: Vec<_> = alike.iter().take(20).map(|(seed, _)| seed).collect();
         let (seed, failure) = &alike[0];
         println!("\n{} like this, among them {seeds:?}", alike.len());
@@ -83,9 +93,10 @@ fn the_promises_hold_in_random_histories() {
     }
     assert!(failures.is_empty(), "{} of {runs} histories broke a promise", failures.len());
 
-    // Histories that never get far would keep every promise too.
-    let expected = "Reloaded Absorbed Notified Skipped Debouncing Cooldown OutsideWindow Held Flapping Queued Halted \
-        Paused PausedByUser ReloadFail RolloutFailed RolloutTimedOut Reverted";
-    let unseen: Vec<_> = expected.split(' ').filter(|reason| !reasons.contains_key(reason)).collect();
-    assert!(runs < RUNS || unseen.is_empty(), "no history led to {unseen:?}");
+    if runs >= RUNS {
+        let idle: Vec<_> = Check::VARIANTS.iter().filter(|check| tally.times_armed(**check) < MIN_ARMED).collect();
+        assert!(idle.is_empty(), "armed fewer than {MIN_ARMED} times: {idle:?}");
+        let unseen: Vec<_> = EXPECTED_REASONS.split(' ').filter(|reason| !tally.reasons.contains_key(reason)).collect();
+        assert!(unseen.is_empty(), "no history led to {unseen:?}");
+    }
 }

@@ -5,6 +5,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
+    rc::Rc,
     sync::Arc,
 };
 
@@ -14,26 +15,33 @@ use reloader_core::{
     case::{Case, Setback},
     decide::{decide, pause},
     index::{Index, Object},
-    object::Version,
     state::Key,
-    step::{Action, Admission, Decision, Step},
+    step::{Action, Admission, Step},
 };
 
-use crate::cluster::{Cluster, Reply, Verb, WATCHES, Watch};
+use crate::{
+    cluster::{
+        Cluster, Sender, Verb, Version, Watches, Write,
+        requests::{Client, Reply},
+        whole_seconds,
+    },
+    history::{Fault, WATCHES, Watch},
+};
 
-const MOST_STEPS: usize = 40;
+const MAX_STEPS: usize = 40;
 const BACKOFF: SignedDuration = SignedDuration::from_secs(4);
 
 pub struct Replica {
-    pub index: Index,
+    /// Tells it from every other process.
+    pub process: usize,
     pub installed: Version,
     pub leads: bool,
-    pub lagging: [bool; 4],
-    /// The version up to which each watch has delivered.
-    pub positions: [Version; 4],
+    pub watches: Watches,
+    client: Rc<Client>,
+    index: Index,
     /// When each key wants to run again.
-    pub timers: BTreeMap<Key, Timestamp>,
-    runs: VecDeque<Run>,
+    timers: BTreeMap<Key, Timestamp>,
+    runs: VecDeque<InFlight>,
     queue: Vec<Key>,
     /// Keys that wait for their timer, whatever happens meanwhile.
     backing_off: BTreeSet<Key>,
@@ -44,23 +52,37 @@ pub struct Replica {
 }
 
 /// The work on one key, from a snapshot to a rest.
-pub struct Run {
-    pub case: Case,
-    pub decision: Decision,
-    pub decided_at: Timestamp,
-    reply: Option<Reply>,
+struct Run {
+    case: Case,
+    sender: Sender,
     steps: usize,
 }
 
+/// A run that has a request to make, or waits for the reply.
+struct InFlight {
+    run: Run,
+    step: Step,
+    reply: Option<Reply>,
+}
+
+/// A request that was sent, in the model's terms.
+pub struct Sent {
+    pub sender: Sender,
+    pub write: Option<Write>,
+    /// The request and its fate in a few words, if they were asked for.
+    pub description: Option<String>,
+}
+
 impl Replica {
-    pub fn start(cluster: &Cluster) -> Self {
+    pub fn start(cluster: &Cluster, client: &Rc<Client>, process: usize) -> Self {
         let install = Install { name: cluster.install(), started_at: cluster.now };
         let mut replica = Self {
-            index: Index::new(cluster.rules.clone(), Arc::new(install)),
+            process,
             installed: cluster.installed,
             leads: false,
-            lagging: [false; 4],
-            positions: [0; 4],
+            watches: Watches::default(),
+            client: client.clone(),
+            index: Index::new(client.rules.clone(), Arc::new(install)),
             timers: BTreeMap::new(),
             runs: VecDeque::new(),
             queue: Vec::new(),
@@ -75,113 +97,158 @@ impl Replica {
     }
 
     pub fn relist(&mut self, cluster: &Cluster, watch: Watch) {
-        self.index.listed(&cluster.feed(watch), cluster.list(watch), cluster.version);
-        self.index.heard(&cluster.feed(watch), reloader_core::duration::floor(cluster.now));
-        self.positions[watch as usize] = cluster.version;
+        let feed = self.client.feed(watch);
+        let objects = self.watches.list(cluster, watch).iter().map(|object| self.client.project(object)).collect();
+        self.index.listed(&feed, objects, cluster.version);
+        self.index.heard(&feed, whole_seconds(cluster.now));
     }
 
     /// Takes in the watch's next event. Returns whether there was one.
     pub fn receive(&mut self, cluster: &Cluster, watch: Watch) -> bool {
-        let (log, position) = (&cluster.logs[watch as usize], &mut self.positions[watch as usize]);
-        let Some((verb, object)) = log.get(log.partition_point(|(_, it)| it.meta().version <= *position)) else {
-            return false;
-        };
-        *position = object.meta().version;
+        let Some((verb, object)) = self.watches.next_event(cluster, watch) else { return false };
+        let feed = self.client.feed(watch);
+        let object = self.client.project(object);
         match verb {
-            Verb::Deleted => self.index.deleted(&cluster.feed(watch), object),
-            _ => self.index.applied(&cluster.feed(watch), object.clone(), *verb == Verb::Added),
+            Verb::Deleted => self.index.deleted(&feed, &object),
+            _ => self.index.applied(&feed, object, *verb == Verb::Added),
         }
         true
     }
 
     pub fn catch_up(&mut self, cluster: &Cluster) {
         for watch in WATCHES {
-            while !self.lagging[watch as usize] && self.receive(cluster, watch) {}
+            while !self.watches.lags(watch) && self.receive(cluster, watch) {}
         }
     }
 
     pub fn receive_bookmarks(&mut self, cluster: &Cluster) {
         self.catch_up(cluster);
-        for watch in WATCHES.into_iter().filter(|watch| !self.lagging[*watch as usize]) {
-            self.index.bookmark(&cluster.feed(watch), cluster.version);
-            self.index.heard(&cluster.feed(watch), reloader_core::duration::floor(cluster.now));
-            self.positions[watch as usize] = cluster.version;
+        for watch in WATCHES {
+            if !self.watches.lags(watch) {
+                let feed = self.client.feed(watch);
+                self.index.bookmark(&feed, cluster.version);
+                self.index.heard(&feed, whole_seconds(cluster.now));
+                self.watches.delivered[watch] = cluster.version;
+            }
         }
     }
 
     pub fn elect(&mut self, cluster: &Cluster) {
         self.step_down();
-        if cluster.rules.gated() {
+        if self.client.rules.gated() {
             self.relist(cluster, Watch::States);
         }
         self.index.reset_gate();
-        self.index.adopt_watermark(cluster.watermark.clone());
+        self.index.adopt_watermark(cluster.watermark.clone().map(|json| serde_json::from_value(json).unwrap()));
         self.index.touch_all();
         self.leads = true;
     }
 
-    /// Whether no watch lags and no key waits to try again.
-    pub fn is_unhindered(&self) -> bool {
-        !self.lagging.contains(&true) && self.backing_off.is_empty()
+    pub fn renew_lease(&mut self, cluster: &mut Cluster) {
+        cluster.watermark = self.index.advance_watermark().map(|watermark| serde_json::to_value(watermark).unwrap());
     }
 
     pub fn step_down(&mut self) {
         self.leads = false;
-        (self.runs, self.queue, self.timers, self.backing_off, self.pod_watches) = Default::default();
+        self.runs.clear();
+        self.queue.clear();
+        self.timers.clear();
+        self.backing_off.clear();
+        self.pod_watches.clear();
     }
 
-    /// Sends one request or hears back from one. Returns whether there was anything to do.
-    pub fn work(&mut self, cluster: &mut Cluster, send: impl FnOnce(&mut Cluster, &Run) -> Reply) -> bool {
+    /// Whether some work has failed, and waits to be tried again.
+    pub fn is_backing_off(&self) -> bool {
+        !self.backing_off.is_empty()
+    }
+
+    /// Whether it has heard back from every request.
+    pub fn is_idle(&self) -> bool {
+        self.runs.is_empty()
+    }
+
+    pub fn next_timer(&self) -> Option<Timestamp> {
+        self.timers.values().min().copied()
+    }
+
+    /// Takes in what the watches deliver, and decides. Returns whether there is a move to make.
+    pub fn prepare(&mut self, cluster: &Cluster) -> bool {
         self.catch_up(cluster);
         self.begin_runs(cluster);
-        let Some(mut run) = self.runs.pop_front() else { return self.index.is_dirty() };
-        match run.reply.take() {
-            None => {
-                let reply = send(cluster, &run);
-                if matches!(reply, Reply::Pods(_)) {
-                    self.pod_watches.insert(run.case.key.clone(), cluster.version);
-                }
-                self.runs.push_back(Run { reply: Some(reply), ..run });
-            }
-            Some(reply) => self.hear(run, reply, cluster),
+        !self.runs.is_empty() || self.index.is_dirty()
+    }
+
+    /// The workload for which the next move sends a request. `None` if that move is to hear a reply.
+    pub fn next_request(&self) -> Option<usize> {
+        let next = self.runs.front().filter(|next| next.reply.is_none())?;
+        Some(self.client.app_of(&next.run.case.key))
+    }
+
+    pub fn send(&mut self, cluster: &mut Cluster, fault: Option<Fault>, describe: bool) -> Sent {
+        let InFlight { run, step, .. } = self.runs.pop_front().unwrap();
+        let (mut reply, write) = match fault {
+            Some(Fault::Dropped) => (Reply::TimedOut, None),
+            _ => self.client.send(cluster, &run.case, &step),
+        };
+        let description = describe.then(|| description(&step, &reply));
+        if fault.is_some() {
+            reply = Reply::TimedOut;
         }
-        true
+        if matches!(reply, Reply::Pods(_)) {
+            self.pod_watches.insert(run.case.key.clone(), cluster.version);
+        }
+        let sent = Sent { sender: run.sender, write, description };
+        self.runs.push_back(InFlight { run, step, reply: Some(reply) });
+        sent
+    }
+
+    pub fn hear_reply(&mut self, cluster: &Cluster) {
+        if let Some(InFlight { run, step, reply }) = self.runs.pop_front() {
+            self.hear(run, step, reply.unwrap(), cluster);
+        }
     }
 
     fn begin_runs(&mut self, cluster: &Cluster) {
         let due = self.timers.extract_if(.., |_, time| *time <= cluster.now).map(|(key, _)| key);
         let due = due.inspect(|key| _ = self.backing_off.remove(key));
-        let pods_changed = |key: &Key, listed: &mut Version| cluster.apps[cluster.app_of(key)].pods_version > *listed;
+        let pods_changed =
+            |key: &Key, listed: &mut Version| cluster.apps[self.client.app_of(key)].pods_version > *listed;
         let woken = self.pod_watches.extract_if(.., pods_changed).map(|(key, _)| key);
         self.queue.extend(self.index.take_dirty().into_iter().chain(due).chain(woken));
         for key in std::mem::take(&mut self.queue) {
-            if self.runs.iter().any(|run| run.case.key == key) {
-                self.queue.extend((!self.queue.contains(&key)).then_some(key));
+            if self.runs.iter().any(|other| other.run.case.key == key) {
+                if !self.queue.contains(&key) {
+                    self.queue.push(key);
+                }
             } else if !self.backing_off.contains(&key) {
                 self.pod_watches.remove(&key);
-                self.decide(self.index.case(&key), 0, cluster);
+                let sender = Sender::new(self.process, &self.watches, cluster);
+                self.decide(Run { case: self.index.case(&key), sender, steps: 0 }, cluster);
             }
         }
     }
 
-    fn ask(&mut self, case: Case, decision: Decision, steps: usize, cluster: &Cluster) {
-        self.runs.push_back(Run { case, decision, decided_at: cluster.now, reply: None, steps });
+    fn ask(&mut self, mut run: Run, step: Step, cluster: &Cluster) {
+        run.sender.note_decision(&self.watches, cluster);
+        self.runs.push_back(InFlight { run, step, reply: None });
     }
 
-    fn decide(&mut self, mut case: Case, steps: usize, cluster: &Cluster) {
-        let decision = decide(&case, cluster.now, &cluster.random_id());
-        match &decision.step {
-            _ if steps >= MOST_STEPS => self.back_off(&case, cluster),
-            step if self.unsure.contains(&case.key) && *step != Step::Act(Action::Resume) => {
-                self.ask(case, Step::ReadState.into(), steps + 1, cluster);
+    fn decide(&mut self, mut run: Run, cluster: &Cluster) {
+        let case = &mut run.case;
+        let step = decide(case, cluster.now, &cluster.random_id()).step;
+        run.steps += 1;
+        match step {
+            _ if run.steps > MAX_STEPS => self.back_off(case, cluster),
+            _ if self.unsure.contains(&case.key) && step != Step::Act(Action::Resume) => {
+                self.ask(run, Step::ReadState, cluster);
             }
-            Step::Rest(_) if case.learned.setback.is_some() => self.back_off(&case, cluster),
-            Step::Rest(wake) => self.end(&case, *wake),
+            Step::Rest(_) if case.learned.setback.is_some() => self.back_off(case, cluster),
+            Step::Rest(wake) => self.end(case, wake),
             Step::Ask(claim) => {
-                case.learned.admission = Some(self.index.admit(&case.key, claim));
-                self.decide(case, steps + 1, cluster);
+                case.learned.admission = Some(self.index.admit(&case.key, &claim));
+                self.decide(run, cluster);
             }
-            _ => self.ask(case, decision, steps + 1, cluster),
+            _ => self.ask(run, step, cluster),
         }
     }
 
@@ -194,14 +261,14 @@ impl Replica {
     fn end(&mut self, case: &Case, wake: Option<Timestamp>) {
         self.timers.remove(&case.key);
         self.timers.extend(wake.map(|time| (case.key.clone(), time)));
-        // An intent that may be stored keeps its place.
+        // An intent that may be stored keeps its slot.
         if !self.unsure.contains(&case.key) {
             self.index.leave_gate(&case.key, case.learned.admission == Some(Admission::Queued));
         }
     }
 
-    fn hear(&mut self, run: Run, reply: Reply, cluster: &Cluster) {
-        let Run { mut case, decision: Decision { step, .. }, steps, .. } = run;
+    fn hear(&mut self, mut run: Run, step: Step, reply: Reply, cluster: &Cluster) {
+        let case = &mut run.case;
         match (reply, step) {
             (Reply::State(state), _) => {
                 match (&state, &case.state) {
@@ -225,21 +292,21 @@ impl Replica {
             (Reply::Patched(after), Step::Act(action)) => {
                 self.index.patched(case.subject.workload.as_ref().unwrap(), after);
                 if matches!(action, Action::Mark { .. }) {
-                    return self.end(&case, Some(cluster.now));
+                    return self.end(case, Some(cluster.now));
                 }
                 case.learn_workload(self.index.case(&case.key));
                 case.learned.done = Some(action);
             }
             (Reply::SourcesBehind(behind), _) => case.learned.sources_behind = Some(behind),
             (Reply::Pods(pods), _) => case.learned.pods = Some(pods),
-            (Reply::Conflict, Step::Act(_)) => return self.ask(case, Step::ReadWorkload.into(), steps, cluster),
-            (Reply::Conflict, _) => return self.ask(case, Step::ReadState.into(), steps, cluster),
+            (Reply::Conflict, Step::Act(_)) => return self.ask(run, Step::ReadWorkload, cluster),
+            (Reply::Conflict, _) => return self.ask(run, Step::ReadState, cluster),
             (Reply::Done | Reply::Needless, Step::Act(action)) => {
                 use Action::{CreateStandIn, DeleteJob, DeleteStandIn, RestoreJob};
                 let on_job = matches!(action, CreateStandIn | DeleteJob | RestoreJob | DeleteStandIn);
                 case.learned.done = Some(action);
                 if on_job {
-                    return self.ask(case, Step::ReadWorkload.into(), steps, cluster);
+                    return self.ask(run, Step::ReadWorkload, cluster);
                 }
             }
             (failure, Step::Act(_) | Step::ReadPods) => {
@@ -250,9 +317,17 @@ impl Replica {
                 if !matches!(step, Step::ReadWorkload | Step::CheckSources) {
                     self.unsure.insert(case.key.clone());
                 }
-                return self.back_off(&case, cluster);
+                return self.back_off(case, cluster);
             }
         }
-        self.decide(case, steps, cluster);
+        self.decide(run, cluster);
+    }
+}
+
+fn description(step: &Step, reply: &Reply) -> String {
+    let name: String = format!("{step:?}").replace("Act(", "").chars().take_while(char::is_ascii_alphabetic).collect();
+    match reply {
+        Reply::Conflict | Reply::Refused | Reply::Needless => format!("{name} -> {reply:?}"),
+        _ => name,
     }
 }

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::{
     history::History,
-    promises::{Broken, Verdict, broken},
+    promises::{Broken, Check, Verdict, broken},
     shrink::shrink,
     world::World,
 };
@@ -22,12 +22,12 @@ pub fn play(history: &History) -> Played {
 
 fn play_in(mut world: World, history: &History) -> Played {
     let verdict = catch_unwind(AssertUnwindSafe(|| world.live_through(history)));
-    Played { world, verdict: verdict.unwrap_or_else(|_| broken("no crash", "a panic")) }
+    Played { world, verdict: verdict.unwrap_or_else(|_| broken(Check::Settles, "a panic")) }
 }
 
 /// Shrinks a history that fails. Prints it as the body of a test, and then every request that was made in it.
 pub fn explain(history: History, failure: &Broken) -> String {
-    let history = shrink(history, |shorter| play(shorter).verdict.is_err_and(|other| other.promise == failure.promise));
+    let history = shrink(history, |shorter| play(shorter).verdict.is_err_and(|other| other.check == failure.check));
     let mut world = World::new(&history.setup);
     world.transcript = Some(Vec::new());
     let Played { world, verdict } = play_in(world, &history);

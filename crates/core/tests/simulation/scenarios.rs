@@ -4,14 +4,15 @@
 //! remains happens often enough to meet itself.
 
 use fastrand::Rng;
+use strum::VariantArray;
 
 use crate::{
     annotations::*,
     cluster::{BAD, SOURCES},
-    history::{Event, Fault, Flags, History, Kind, Role, Setup, Shape, WATCHES},
+    history::{Event, Fault, Flags, History, Kind, Mutation, Role, Setup, Shape, WATCHES},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, VariantArray)]
 pub enum Scenario {
     Markers,
     Pauses,
@@ -25,12 +26,11 @@ pub enum Scenario {
     Gate,
     Halts,
     Switches,
+    NewSources,
+    Ignores,
+    Quotas,
+    Mutations,
 }
-
-pub const SCENARIOS: [Scenario; 12] = {
-    use Scenario::*;
-    [Markers, Pauses, Evictions, Keys, CreateAndDelete, CronJobs, Jobs, Webhook, Waits, Gate, Halts, Switches]
-};
 
 /// Makes an event for a workload and a source.
 type Maker = fn(&mut Rng, usize, usize) -> Event;
@@ -45,6 +45,10 @@ fn role(rng: &mut Rng) -> Role {
 
 fn edit(rng: &mut Rng, _: usize, source: usize) -> Event {
     Event::Edit { source, key: pick(rng, &[0, 0, 1]), value: pick(rng, &[0, 1, 2, 2, 3, 3]) }
+}
+
+fn edit_and_unignore(rng: &mut Rng, source: usize) -> Event {
+    Event::EditAndUnignore { source, value: rng.u8(0..=3) }
 }
 
 fn progress(rng: &mut Rng, app: usize) -> Event {
@@ -98,11 +102,11 @@ const OTHER_WRITERS: &[Maker] = &[
     |rng, app, _| pick(rng, &[Event::Pause(app), Event::Resume(app), Event::Resume(app), Event::InheritPause(app)]),
 ];
 
-const POISON: Maker = |_, _, _| Event::Edit { source: 0, key: 0, value: BAD };
+const BAD_EDIT: Maker = |_, _, _| Event::Edit { source: 0, key: 0, value: BAD };
 
 impl Scenario {
     pub fn of(seed: u64) -> Self {
-        SCENARIOS[seed as usize % SCENARIOS.len()]
+        Self::VARIANTS[seed as usize % Self::VARIANTS.len()]
     }
 
     fn setup(self, rng: &mut Rng) -> Setup {
@@ -140,11 +144,15 @@ impl Scenario {
                 rng,
                 &[&[DEBOUNCE][..], &[COOLDOWN], &[WINDOW, WINDOW_DURATION], &[HOLD], &[EVICT], &[PAUSE, COOLDOWN]],
             ),
+            NewSources => pick(rng, &[&[USED_KEYS][..], &[USED_KEYS], &[], &[EVICT]]),
+            Ignores | Quotas => pick(rng, &[&[][..], &[], &[EVICT]]),
+            Mutations => pick(rng, &[&[][..], &[], &[PAUSE]]),
             Gate | Halts | Switches => pick(rng, &[&[][..], &[], &[PAUSE], &[EVICT]]),
             _ => &[],
         };
         let annotations = [opt_in, more].concat();
-        Shape { annotations, replicas: rng.usize(1..=2), names_keys: self == Keys, gives_up: rng.bool() }
+        let names_keys = self == Keys || more.contains(&USED_KEYS);
+        Shape { annotations, replicas: rng.usize(1..=2), names_keys, gives_up: rng.bool() }
     }
 
     /// What may happen in it, and what does in each of its histories.
@@ -153,9 +161,9 @@ impl Scenario {
         let other_writers = if kind == Kind::Deployment { OTHER_WRITERS } else { &[] };
         let optional = match self {
             // No gate can hold against a second leader.
-            Gate => [ROUTINE, FAULTS, MISHAPS, other_writers, &[POISON]].concat(),
+            Gate => [ROUTINE, FAULTS, MISHAPS, other_writers, &[BAD_EDIT]].concat(),
             Halts => [ROUTINE, FAULTS].concat(),
-            Markers | Evictions => [ROUTINE, FAULTS, TWO_LEADERS, MISHAPS, other_writers, &[POISON]].concat(),
+            Markers | Evictions => [ROUTINE, FAULTS, TWO_LEADERS, MISHAPS, other_writers, &[BAD_EDIT]].concat(),
             _ => [ROUTINE, FAULTS, TWO_LEADERS, MISHAPS, other_writers].concat(),
         };
         let essential: Maker = match self {
@@ -164,11 +172,43 @@ impl Scenario {
             },
             CreateAndDelete => |_, _, source| Event::DeleteSource(source),
             Waits => |rng, app, source| if rng.bool() { Event::Annotate(app, HOLD) } else { edit(rng, app, source) },
-            Halts => POISON,
+            Halts => BAD_EDIT,
+            NewSources => |rng, app, _| pick(rng, &[Event::ToggleSource(app), Event::ToggleKey(app)]),
+            Ignores => |rng, _, source| if rng.bool() { Event::Ignore(source) } else { edit_and_unignore(rng, source) },
+            Quotas => |rng, app, source| if rng.u8(..3) == 0 { Event::Quota } else { edit(rng, app, source) },
+            Jobs => |rng, app, source| if rng.bool() { Event::DeleteReplacement(app) } else { edit(rng, app, source) },
             Switches => |rng, app, _| Event::Annotate(app, pick(rng, &[ANNOTATIONS, EVICT, NOTIFY])),
             _ => edit,
         };
         (optional, essential)
+    }
+
+    /// The events that lead to the situation which the scenario is about, where chance alone would seldom find them.
+    fn episode(self, rng: &mut Rng, app: usize, source: usize) -> Vec<Event> {
+        use Event::*;
+        let delay = Pass(pick(rng, &[0, 1000, 3000]));
+        let edit = edit(rng, app, source);
+        match self {
+            Self::NewSources => {
+                let deploy = pick(rng, &[ToggleSource(app), ToggleKey(app), Create(app)]);
+                let edit = Edit { source: pick(rng, &[0, 2, 2]), key: rng.usize(..2), value: rng.u8(0..=3) };
+                vec![Kill, deploy, Control(app, 9), delay, edit, Restart]
+            }
+            Self::Ignores => {
+                let outage = if rng.bool() { [Kill, Restart] } else { [Work(1), Work(1)] };
+                vec![Ignore(source), Run(1000), Renew, outage[0], delay, edit_and_unignore(rng, source), outage[1]]
+            }
+            Self::Quotas => {
+                let need = pick(rng, &[Create(app), DeleteState(app)]);
+                vec![Quota, need, Run(1000), Renew, delay, edit, Restart, Quota]
+            }
+            Self::Mutations => {
+                vec![Mutate(app, pick(rng, &[Mutation::RenameVariables, Mutation::StripAndStamp])), edit]
+            }
+            Self::Jobs => vec![edit, Pass(3000), Control(app, 1), Work(rng.usize(3..12)), DeleteReplacement(app)],
+            Self::Markers | Self::Evictions => vec![Run(25_000), edit, pick(rng, &[Deploy(app), Undo(source)])],
+            _ => Vec::new(),
+        }
     }
 }
 
@@ -203,6 +243,7 @@ pub fn generate(seed: u64) -> History {
                 Event::Freeze(2000),
                 Event::Work(rng.usize(1..9)),
             ]),
+            5 if rng.bool() => events.extend(scenario.episode(rng, app, source)),
             _ => events.push(pick(rng, &makers)(rng, app, source)),
         }
     }

@@ -5,10 +5,10 @@ use reloader_api::{Phase, Reason};
 
 use crate::{
     annotations::{AUTO, Annotation, COOLDOWN, EVICT, HOLD, PAUSE, WINDOW, WINDOW_DURATION},
-    cluster::{BAD, WATCHES, Watch},
+    cluster::BAD,
     history::{
         Event::{self, *},
-        Fault, Flags, Kind, Role, Setup, Shape,
+        Fault, Flags, Kind, Role, Setup, Shape, WATCHES, Watch,
     },
     world::World,
 };
@@ -64,16 +64,16 @@ impl Story {
     }
 
     fn reloads(&self) -> usize {
-        self.0.promises.ledgers.iter().map(|ledger| ledger.reloads.len()).sum()
+        (0..self.0.cluster.apps.len()).map(|app| self.0.promises.deliveries(app).len()).sum()
     }
 
     /// The seconds from the beginning at which the first workload was reloaded.
     fn times(&self) -> Vec<i64> {
-        self.0.promises.ledgers[0].reloads.iter().map(|(.., at)| at.as_second() % 86_400 - 8 * 3600 - 1).collect()
+        self.0.promises.deliveries(0).iter().map(|it| it.at.as_second() % 86_400 - 8 * 3600 - 1).collect()
     }
 
     fn says(&self) -> (Phase, Reason) {
-        self.0.cluster.status(0).map(|status| (status.phase, status.reason)).unwrap()
+        self.0.cluster.apps[0].status().map(|status| (status.phase, status.reason)).unwrap()
     }
 }
 
@@ -216,7 +216,7 @@ fn a_new_leader_neither_repeats_nor_undoes_a_reload_wherever_one_of_its_watches_
 fn a_job_comes_back_although_its_state_is_deleted_while_it_terminates() {
     let mut story = Story::begin(Kind::Job, Flags::USUAL, 1, &[]);
     story.then(&[config(2), Pass(3000), DeleteState(0), Pass(1000)]);
-    assert!(story.0.cluster.apps[0].live.as_ref().unwrap().view.deleting);
+    assert!(story.0.cluster.apps[0].live.as_ref().unwrap().is_deleting());
     assert_eq!(story.settle().0.cluster.apps[0].pods[0].read[0], Some([2, 1]));
 }
 
@@ -224,7 +224,7 @@ fn a_job_comes_back_although_its_state_is_deleted_while_it_terminates() {
 fn a_bad_edit_reaches_two_of_twenty_and_a_revert_leaves_the_others_untouched() {
     let mut story = Story::of_a_fleet(20, 2);
     assert_eq!(story.then(&[config(BAD), Run(60_000), Failover, Run(60_000)]).reloads(), 2);
-    assert_eq!(story.0.cluster.status(19).unwrap().phase, Phase::Halted);
+    assert_eq!(story.0.cluster.apps[19].status().unwrap().phase, Phase::Halted);
     assert_eq!(story.then(&[Undo(0)]).settle().reloads(), 4);
 }
 

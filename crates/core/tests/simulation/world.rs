@@ -1,29 +1,36 @@
 //! A cluster and two replicas, and playing a history on them.
 
+use std::rc::Rc;
+
 use jiff::{SignedDuration, Timestamp};
-use reloader_core::step::Step;
+use reloader_api::ReloadStateStatus;
 
 use crate::{
     annotations::HOLD,
-    cluster::{BAD, Cluster, Reply, SOURCES},
+    cluster::{BAD, Cluster, KUBECTL, SOURCES, Watches, Write, requests::Client},
     history::{Event, Fault, History, Role, Setup},
-    promises::{Promises, Request, Verdict, broken},
-    replica::{Replica, Run},
+    promises::{Before, Check, Promises, Request, Verdict, broken},
+    replica::Replica,
 };
 
 /// More moves than any burst of work takes.
-const ENDLESS: usize = 3000;
+const MAX_MOVES: usize = 3000;
 
 /// Longer than any wait, pause or timeout in a scenario.
-const LONG: i64 = 45 * 60 * 1000;
+const LONG_MILLIS: i64 = 45 * 60 * 1000;
 
 pub struct World {
     pub cluster: Cluster,
     pub promises: Promises,
     /// Every event and request, if somebody is to read them.
     pub transcript: Option<Vec<String>>,
-    /// The leader, unless it is down, and the standby.
-    replicas: [Option<Replica>; 2],
+    client: Rc<Client>,
+    /// `None` while it is down.
+    leader: Option<Replica>,
+    standby: Replica,
+    /// How many replicas have been started.
+    processes: usize,
+    /// A fault, and how many requests get through before it strikes.
     fault: Option<(Fault, usize)>,
 }
 
@@ -31,9 +38,13 @@ impl World {
     /// The workloads run, and the operator has just been installed.
     pub fn new(setup: &Setup) -> Self {
         let cluster = Cluster::new(setup);
-        let mut replicas = [(); 2].map(|()| Replica::start(&cluster));
-        replicas[0].elect(&cluster);
-        Self { promises: Promises::new(&cluster), cluster, transcript: None, replicas: replicas.map(Some), fault: None }
+        let client = Client::new(&cluster);
+        let standby = Replica::start(&cluster, &client, 0);
+        let promises = Promises::new(&cluster);
+        let mut world =
+            Self { cluster, promises, transcript: None, client, leader: None, standby, processes: 1, fault: None };
+        world.restart_leader();
+        world
     }
 
     /// Plays the history to its end, lets everything settle, and judges it.
@@ -50,111 +61,156 @@ impl World {
         if let Some(transcript) = &mut self.transcript {
             transcript.push(format!("{event:?}"));
         }
-        let cluster = &mut self.cluster;
-        // A user who deletes a Job while it is being replaced cannot be told from the replacement.
-        if matches!(event, Event::Create(app) | Event::Delete(app) if cluster.apps[app].stand_in.is_some()) {
+        // A user's delete of the old Job cannot be told from the operator's own, so the Job would come back.
+        if matches!(event, Event::Create(app) | Event::Delete(app) if self.cluster.apps[app].stand_in.is_some()) {
             return Ok(());
         }
-        cluster.suffer(event);
-        let positions: Vec<_> = self.replicas.iter().flatten().map(|replica| replica.positions).collect();
-        self.promises.note(cluster, event, &positions);
+        let before: Vec<_> = self.cluster.apps.iter().map(Before::of).collect();
+        self.cluster.apply(event);
+        self.promises.on_event(&self.cluster, event, &before, &self.watches())?;
 
-        let [leader, standby] = &mut self.replicas;
         match event {
             Event::Control(app, steps) => (0..steps).for_each(|_| _ = self.control(app)),
-            Event::Collect => self.promises.collect_garbage(cluster)?,
             Event::Work(moves) => (0..moves).try_for_each(|_| self.work(Role::Leader).map(drop))?,
             Event::Usurp(moves) => (0..moves).try_for_each(|_| self.work(Role::Standby).map(drop))?,
-            Event::Freeze(millis) => cluster.now += SignedDuration::from_millis(millis),
+            Event::Freeze(millis) => self.cluster.now += SignedDuration::from_millis(millis),
             Event::Pass(millis) => self.pass(millis, false)?,
             Event::Run(millis) => self.pass(millis, true)?,
             Event::Lag(role, watch) | Event::Trickle(role, watch) | Event::Relist(role, watch) => {
-                let Some(replica) = &mut self.replicas[role as usize] else { return Ok(()) };
+                let Some(replica) = in_role(role, &mut self.leader, &mut self.standby) else { return Ok(()) };
                 match event {
-                    Event::Lag(..) => replica.lagging[watch as usize] ^= true,
-                    Event::Trickle(..) => _ = replica.receive(cluster, watch),
-                    _ => replica.relist(cluster, watch),
+                    Event::Lag(..) => replica.watches.lagging[watch as usize] ^= true,
+                    Event::Trickle(..) => _ = replica.receive(&self.cluster, watch),
+                    _ => replica.relist(&self.cluster, watch),
                 }
             }
             Event::Fail(fault, later) => self.fault = Some((fault, later)),
-            Event::Kill => *leader = None,
-            Event::Restart => leader.insert(Replica::start(cluster)).elect(cluster),
+            Event::Kill => self.leader = None,
+            Event::Restart => self.restart_leader(),
             Event::RotateKey => {
-                cluster.rotate_key();
-                *standby = None;
-                leader.insert(Replica::start(cluster)).elect(cluster);
+                self.cluster.rotate_key();
+                self.client = Client::new(&self.cluster);
+                self.standby = self.start_replica();
+                self.restart_leader();
             }
-            Event::Failover | Event::Split | Event::Reinstall => {
-                if event == Event::Reinstall {
-                    cluster.reinstall();
-                }
-                std::mem::swap(leader, standby);
-                standby.iter_mut().filter(|_| event == Event::Failover).for_each(Replica::step_down);
-                leader.take_if(|replica| replica.installed != cluster.installed);
-                leader.get_or_insert_with(|| Replica::start(cluster)).elect(cluster);
+            Event::Failover => {
+                self.elect_standby();
+                self.standby.step_down();
+            }
+            Event::Split => self.elect_standby(),
+            Event::Reinstall => {
+                self.cluster.reinstall();
+                self.elect_standby();
             }
             Event::Renew => self.renew(),
             _ => {}
         }
-        let standby = self.replicas[Role::Standby as usize].get_or_insert_with(|| Replica::start(&self.cluster));
-        standby.catch_up(&self.cluster);
+        self.standby.catch_up(&self.cluster);
         Ok(())
     }
 
-    fn renew(&mut self) {
-        self.replicas.iter_mut().flatten().for_each(|replica| replica.receive_bookmarks(&self.cluster));
-        if let Some(leader) = &mut self.replicas[Role::Leader as usize] {
-            self.cluster.watermark = leader.index.advance_watermark().cloned();
+    /// What each running replica has been told.
+    fn watches(&self) -> Vec<Watches> {
+        self.leader.iter().chain([&self.standby]).map(|replica| replica.watches).collect()
+    }
+
+    fn start_replica(&mut self) -> Replica {
+        self.processes += 1;
+        Replica::start(&self.cluster, &self.client, self.processes)
+    }
+
+    fn restart_leader(&mut self) {
+        let replica = self.start_replica();
+        self.leader.insert(replica).elect(&self.cluster);
+    }
+
+    /// The old leader becomes the standby, and is not told. A replica of an earlier install cannot be elected.
+    fn elect_standby(&mut self) {
+        let old_leader = self.leader.take().unwrap_or_else(|| self.start_replica());
+        let elected = std::mem::replace(&mut self.standby, old_leader);
+        if elected.installed == self.cluster.installed {
+            self.leader.insert(elected).elect(&self.cluster);
+        } else {
+            self.restart_leader();
         }
     }
 
+    fn renew(&mut self) {
+        self.standby.receive_bookmarks(&self.cluster);
+        let Some(leader) = &mut self.leader else { return };
+        leader.receive_bookmarks(&self.cluster);
+        self.promises.before_renewal(&self.cluster, leader.process, &leader.watches, leader.is_idle());
+        leader.renew_lease(&mut self.cluster);
+    }
+
+    /// The workload's controller takes one step. Returns whether there was one to take.
     fn control(&mut self, app: usize) -> bool {
         let moved = self.cluster.control(app);
-        self.promises.observe(&self.cluster, app);
+        if moved {
+            self.promises.on_pods(&self.cluster, app);
+        }
         moved
     }
 
+    /// The replica sends one request or hears back from one. Returns whether it had anything to do.
     fn work(&mut self, role: Role) -> Verdict<bool> {
-        let Self { cluster, promises, transcript, replicas, fault } = self;
-        let Some(replica) = replicas[role as usize].as_mut().filter(|replica| replica.leads) else { return Ok(false) };
-        let mut verdict = Ok(());
-        let worked = replica.work(cluster, |cluster, run| {
-            let strikes = fault.take_if(|(_, later)| *later == 0).map(|(fault, _)| fault);
-            fault.iter_mut().for_each(|(_, later)| *later -= 1);
-            let request = Request::new(cluster, run);
-            let reply = match strikes {
-                Some(Fault::Dropped) => Reply::TimedOut,
-                _ => cluster.serve(&run.case, &run.decision.step),
-            };
-            if let Some(transcript) = transcript {
-                transcript.push(describe(cluster, role, run, &reply, strikes));
+        let Some(replica) = in_role(role, &mut self.leader, &mut self.standby) else { return Ok(false) };
+        if !replica.leads || !replica.prepare(&self.cluster) {
+            return Ok(false);
+        }
+        let Some(app) = replica.next_request() else {
+            replica.hear_reply(&self.cluster);
+            return Ok(true);
+        };
+        let fault = self.fault.take_if(|(_, later)| *later == 0).map(|(fault, _)| fault);
+        if let Some((_, later)) = &mut self.fault {
+            *later -= 1;
+        }
+        let before = Before::of(&self.cluster.apps[app]);
+        let sent = replica.send(&mut self.cluster, fault, self.transcript.is_some());
+
+        if let (Some(transcript), Some(request)) = (&mut self.transcript, sent.description) {
+            let Cluster { now, version, apps, .. } = &self.cluster;
+            let mut line = format!("    {} @{version} {role:?} app-{app}: {request}", now.strftime("%T%.f"));
+            if let (Some(Write::Status), Some(status)) = (&sent.write, apps[app].status()) {
+                line += &describe(status);
             }
-            if reply.took_effect() {
-                verdict = promises.judge(cluster, &request);
+            if let Some(fault) = fault {
+                line += &format!(" -> {fault:?}");
             }
-            if strikes.is_some() { Reply::TimedOut } else { reply }
-        });
-        verdict.map(|()| worked)
+            transcript.push(line);
+        }
+        if fault.is_some() {
+            self.promises.on_fault(&self.cluster);
+        }
+        if let Some(write) = sent.write {
+            let request = Request { write, sender: sent.sender, reply_lost: fault.is_some(), before };
+            self.promises.on_write(&self.cluster, app, &request, &self.watches())?;
+        }
+        Ok(true)
     }
 
     /// Does all that can be done at this instant.
     fn drain(&mut self, controllers: bool) -> Verdict {
-        for _ in 0..ENDLESS {
+        for _ in 0..MAX_MOVES {
             if self.work(Role::Leader)? {
                 continue;
             }
-            let apps = 0..self.cluster.apps.len();
-            if !controllers || apps.filter(|app| self.control(*app)).count() == 0 {
-                self.promises.note_rest(&self.cluster);
-                let informed = self.replicas[Role::Leader as usize].as_ref().is_some_and(Replica::is_unhindered);
-                return if informed { self.promises.judge_a_lull(&self.cluster) } else { Ok(()) };
+            if controllers && (0..self.cluster.apps.len()).filter(|app| self.control(*app)).count() > 0 {
+                continue;
             }
+            if self.leader.as_ref().is_none_or(|leader| leader.watches.any_lags() || leader.is_backing_off()) {
+                return Ok(());
+            }
+            self.standby.catch_up(&self.cluster);
+            let standby_is_current = !self.standby.leads && !self.standby.watches.any_lags();
+            return self.promises.on_idle(&self.cluster, standby_is_current);
         }
-        broken("settled means no writes", "the operator never comes to rest")
+        broken(Check::Settles, "the operator never comes to rest")
     }
 
     fn next_timer(&self) -> Option<Timestamp> {
-        self.replicas[Role::Leader as usize].as_ref()?.timers.values().min().copied()
+        self.leader.as_ref()?.next_timer()
     }
 
     fn pass(&mut self, millis: i64, controllers: bool) -> Verdict {
@@ -172,58 +228,69 @@ impl World {
     pub fn settle(&mut self) -> Verdict {
         self.happen(Event::Usurp(2))?;
         self.fault = None;
-        self.replicas[Role::Standby as usize].iter_mut().for_each(Replica::step_down);
-        self.replicas.iter_mut().flatten().for_each(|replica| replica.lagging = [false; 4]);
-        if self.replicas[Role::Leader as usize].is_none() {
+        self.standby.step_down();
+        for replica in self.leader.iter_mut().chain([&mut self.standby]) {
+            replica.watches.lagging = [false; 4];
+        }
+        if self.leader.is_none() {
             self.happen(Event::Restart)?;
         }
-        for source in 0..SOURCES.len() {
-            if self.cluster.sources[source].content.is_some_and(|values| values[0] == BAD) {
-                self.happen(Event::Edit { source, key: 0, value: BAD - 1 })?;
-            }
-        }
-        for number in 0..self.cluster.apps.len() {
-            let app = &self.cluster.apps[number];
-            let remedies = [
-                (app.refusing, Event::Refuse(number)),
-                (app.annotation(HOLD.name).is_some(), Event::Annotate(number, HOLD)),
-                (app.pauser() == Some("kubectl"), Event::Resume(number)),
-            ];
-            remedies.into_iter().filter(|(needed, _)| *needed).try_for_each(|(_, remedy)| self.happen(remedy))?;
-        }
-        self.play(&[Event::Run(1000), Event::Collect, Event::Renew, Event::Run(LONG)])?;
-        self.promises.judge_the_end(&self.cluster)?;
+        self.play(&self.remedies())?;
+        self.play(&[Event::Run(1000), Event::Collect, Event::Renew, Event::Run(LONG_MILLIS)])?;
+        self.promises.at_the_end(&self.cluster)?;
 
         // A wake-up that was lost shows here too, as work that only a restart finds.
         let version = self.cluster.version;
-        self.play(&[Event::Restart, Event::Run(LONG)])?;
+        self.play(&[Event::Restart, Event::Run(LONG_MILLIS)])?;
         if self.cluster.version != version {
-            return broken("settled means no writes", "a restart wrote to a settled cluster");
+            return broken(Check::Settles, "a restart wrote to a settled cluster");
         }
         Ok(())
     }
+
+    /// What users have to do before every reload can finish.
+    fn remedies(&self) -> Vec<Event> {
+        let mut events = Vec::new();
+        for source in 0..SOURCES.len() {
+            if self.cluster.sources[source].content.is_some_and(|values| values[0] == BAD) {
+                events.push(Event::Edit { source, key: 0, value: BAD - 1 });
+            }
+        }
+        if self.cluster.quota_is_full {
+            events.push(Event::Quota);
+        }
+        for (number, app) in self.cluster.apps.iter().enumerate() {
+            if app.refusing {
+                events.push(Event::Refuse(number));
+            }
+            if app.has(HOLD) {
+                events.push(Event::Annotate(number, HOLD));
+            }
+            if app.pauser() == Some(KUBECTL) {
+                events.push(Event::Resume(number));
+            }
+        }
+        events
+    }
 }
 
-fn describe(cluster: &Cluster, role: Role, run: &Run, reply: &Reply, fault: Option<Fault>) -> String {
-    let step = match &run.decision.step {
-        Step::WriteStatus(status) => {
-            let reload = status.reload.as_ref().map(|it| (it.id.trim_start_matches('0'), it.method, it.stage));
-            let records = status.sources.iter().map(|it| {
-                let owed = if it.owed { " owed" } else { "" };
-                format!("{}@{}{owed}", it.name, it.resource_version.as_deref().unwrap_or("-"))
-            });
-            format!("WriteStatus {} {} {reload:?} {:?}", status.phase, status.reason, records.collect::<Vec<_>>())
+fn in_role<'a>(role: Role, leader: &'a mut Option<Replica>, standby: &'a mut Replica) -> Option<&'a mut Replica> {
+    match role {
+        Role::Leader => leader.as_mut(),
+        Role::Standby => Some(standby),
+    }
+}
+
+fn describe(status: &ReloadStateStatus) -> String {
+    let mut text = format!(" {} {}", status.phase, status.reason);
+    if let Some(reload) = &status.reload {
+        text += &format!(" ({} {} {:?})", reload.id.trim_start_matches('0'), reload.method, reload.stage);
+    }
+    for record in &status.sources {
+        text += &format!(" {}@{}", record.name, record.resource_version.as_deref().unwrap_or("-"));
+        if record.owed {
+            text += "(owed)";
         }
-        other => format!("{other:?}").replace("Act(", "").chars().take_while(char::is_ascii_alphabetic).collect(),
-    };
-    let outcome = match reply {
-        Reply::Conflict | Reply::Refused | Reply::Needless => format!(" -> {reply:?}"),
-        _ => fault.map_or(String::new(), |fault| format!(" -> {fault:?}")),
-    };
-    format!(
-        "    {} @{} {role:?} {}: {step}{outcome}",
-        cluster.now.strftime("%T%.f"),
-        cluster.version,
-        run.case.key.name
-    )
+    }
+    text
 }

@@ -1,13 +1,10 @@
 //! The Deployment controller, with `maxSurge: 1` and `maxUnavailable: 0`, and pods that remember what they read.
 
 use jiff::Timestamp;
-use reloader_core::{kind::Family, object::Version};
 use serde_json::{Value, json};
 
-use super::{
-    BAD, Cluster, Content,
-    app::{USED, template},
-};
+use super::{BAD, Cluster, Content, Version, workload::Uses};
+use crate::history::Kind;
 
 #[derive(Clone, Debug)]
 pub struct Pod {
@@ -15,6 +12,7 @@ pub struct Pod {
     pub born: Version,
     pub created: Timestamp,
     pub template: usize,
+    pub uses: Uses,
     /// The version at which it last started, and what each source that it uses held then.
     pub started: Version,
     pub read: Vec<Content>,
@@ -31,21 +29,22 @@ impl Cluster {
     /// Takes one step. Returns whether there was one to take.
     pub fn control(&mut self, number: usize) -> bool {
         let Some(live) = &self.apps[number].live else { return false };
-        if live.view.deleting {
+        if live.is_deleting() {
             self.delete(number);
             return true;
         }
-        if self.kind.family != Family::Deployment {
+        if self.kind != Kind::Deployment {
             return false;
         }
-        let (generation, paused) = (live.view.generation, live.json["spec"]["paused"] == true);
+        let generation = live.generation();
+        let paused = live.is_paused();
         if !paused {
             self.note_revision(number);
         }
         let moved = self.move_pods(number, paused);
 
         let app = &self.apps[number];
-        let wanted = template(&self.kind, &app.live.as_ref().unwrap().json);
+        let wanted = app.live.as_ref().unwrap().template();
         let wanted = app.templates.iter().position(|known| known == wanted);
         let updated = || app.pods.iter().filter(|pod| Some(pod.template) == wanted);
         let stuck = app.shape.gives_up && !moved && !paused && updated().any(Pod::crashes);
@@ -61,20 +60,20 @@ impl Cluster {
     }
 
     /// Runs a Job, which is a single pod.
-    pub fn run_once(&mut self, number: usize) {
+    pub(super) fn run_once(&mut self, number: usize) {
         self.note_revision(number);
         self.apps[number].pods.clear();
         self.add_pod(number);
     }
 
-    pub fn remove_pod(&mut self, number: usize, position: usize) {
+    pub(super) fn remove_pod(&mut self, number: usize, position: usize) {
         self.apps[number].pods.remove(position);
         self.apps[number].pods_version = self.next_version();
     }
 
     fn note_revision(&mut self, number: usize) {
         let app = &mut self.apps[number];
-        let current = template(&self.kind, &app.live.as_ref().unwrap().json);
+        let current = app.live.as_ref().unwrap().template();
         let position = app.templates.iter().position(|known| known == current).unwrap_or(app.templates.len());
         if position == app.templates.len() {
             app.templates.push(current.clone());
@@ -94,15 +93,16 @@ impl Cluster {
 
         if let Some(starting) = pods.iter().position(|pod| pod.ready_since.is_none() && !pod.crashes()) {
             self.apps[number].pods[starting].ready_since = Some(self.now);
-        } else if let Some(old) = pods.iter().position(spare).filter(|_| !paused) {
+        } else if !paused && let Some(old) = pods.iter().position(spare) {
             self.remove_pod(number, old);
-        } else if pods.len() < wanted || !paused && new < wanted && pods.len() == wanted {
+        } else if pods.len() < wanted || (!paused && new < wanted && pods.len() == wanted) {
             self.add_pod(number);
         } else if let Some(crashed) = pods.iter().position(|pod| pod.crashes() && pod.read != self.read(pod.read.len()))
         {
-            let (started, read) = (self.version, self.read(pods[crashed].read.len()));
+            let read = self.read(pods[crashed].uses.sources);
             let pod = &mut self.apps[number].pods[crashed];
-            (pod.started, pod.read) = (started, read);
+            pod.started = self.version;
+            pod.read = read;
         } else {
             return false;
         }
@@ -111,14 +111,23 @@ impl Cluster {
     }
 
     fn read(&self, count: usize) -> Vec<Content> {
-        self.sources[..count].iter().map(|slot| slot.content).collect()
+        self.sources[..count].iter().map(|source| source.content).collect()
     }
 
     fn add_pod(&mut self, number: usize) {
         let born = self.next_version();
         let app = &self.apps[number];
         let template = *app.revisions.last().unwrap();
-        let read = self.read(app.templates[template].pointer(USED).and_then(Value::as_array).unwrap().len());
-        self.apps[number].pods.push(Pod { born, created: self.now, template, started: born, read, ready_since: None });
+        let uses = Uses::of(&app.templates[template]);
+        let read = self.read(uses.sources);
+        self.apps[number].pods.push(Pod {
+            born,
+            created: self.now,
+            template,
+            uses,
+            started: born,
+            read,
+            ready_since: None,
+        });
     }
 }

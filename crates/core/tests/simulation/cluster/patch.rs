@@ -1,9 +1,53 @@
-//! The part of JSON Patch that the operator uses. Where the API server would answer 422, this panics.
+//! The operator's patches: the part of JSON Patch that it uses, and the admission webhooks that change them.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-pub fn apply(object: &mut Value, patch: &Value) {
-    for operation in patch.as_array().unwrap() {
+use super::{Cluster, OPERATOR, workload::template_mut};
+use crate::history::Mutation;
+
+impl Cluster {
+    /// `None` if the UID or the resourceVersion, which the first two operations set, is not the stored one.
+    pub(super) fn patch(&mut self, number: usize, operations: &Value) -> Option<()> {
+        let old = self.apps[number].live.clone()?;
+        let (conditions, changes) = operations.as_array().unwrap().split_at(2);
+        let mut new = old.json.clone();
+        apply(&mut new, conditions);
+        if new != old.json {
+            return None;
+        }
+        apply(&mut new, changes);
+        let template = template_mut(self.kind, &mut new);
+        if let Some(mutation) = self.apps[number].mutation
+            && template != old.template()
+        {
+            mutate(template, mutation, &self.version.to_string());
+        }
+        self.update(number, OPERATOR, |object| *object = new);
+        Some(())
+    }
+}
+
+fn mutate(template: &mut Value, mutation: Mutation, stamp: &str) {
+    let container = template["spec"]["containers"][0].as_object_mut().unwrap();
+    match mutation {
+        Mutation::RenameVariables => {
+            for variable in container.get_mut("env").and_then(Value::as_array_mut).into_iter().flatten() {
+                let name = variable["name"].as_str().unwrap();
+                if !name.starts_with("APP_") {
+                    variable["name"] = format!("APP_{name}").into();
+                }
+            }
+        }
+        Mutation::StripAndStamp => {
+            container.remove("env");
+            template["metadata"] = json!({ "annotations": { "example.com/admitted": stamp } });
+        }
+    }
+}
+
+/// Where the API server would answer 422, this panics.
+fn apply(object: &mut Value, operations: &[Value]) {
+    for operation in operations {
         let (op, path) = (operation["op"].as_str().unwrap(), operation["path"].as_str().unwrap());
         let (parent, last) = path.rsplit_once('/').unwrap();
         let (last, value) = (last.replace("~1", "/").replace("~0", "~"), operation["value"].clone());

@@ -1,26 +1,28 @@
-//! How the API server answers the operator's steps.
+//! The border between the model and the operator's types: how objects are projected, and how requests are answered.
 
-use std::sync::Arc;
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc, sync::Arc};
 
+use jiff::SignedDuration;
+use reloader_api::SourceKind;
 use reloader_core::{
-    FIELD_MANAGER,
     case::Case,
-    duration::floor,
-    job, marker,
+    digest::DigestKey,
+    index::{self, Feed, Resource},
+    job,
+    kind::{Family, Kind},
+    marker,
     object::Meta,
     pods::{self, Pods},
-    source::SourceKey,
-    state::State,
+    rules::{Rules, Strategy},
+    source::{Source, SourceKey},
+    state::{Key, State},
     step::{Action, Step},
     workload::Workload,
 };
 use serde_json::{Value, json};
 
-use super::{
-    Cluster, Pod, SOURCES,
-    app::{PAUSED_AT, Stored},
-    patch,
-};
+use super::{self as model, Cluster, NAMESPACE, OPERATOR, Object, PAUSED_AT, SOURCES, Version, Write, whole_seconds};
+use crate::history::{self, Watch};
 
 #[derive(Debug)]
 pub enum Reply {
@@ -38,125 +40,240 @@ pub enum Reply {
     TimedOut,
 }
 
-impl Reply {
-    pub fn took_effect(&self) -> bool {
-        matches!(self, Self::State(_) | Self::Patched(_) | Self::Done)
+/// The operator's API client. The replicas share one for as long as they have the same digest key, so that each
+/// version of an object is projected only once.
+pub struct Client {
+    pub rules: Arc<Rules>,
+    kind: Arc<Kind>,
+    keys: Vec<Key>,
+    digest_key: DigestKey,
+    projected: RefCell<BTreeMap<Version, index::Object>>,
+}
+
+impl Client {
+    pub fn new(cluster: &Cluster) -> Rc<Self> {
+        let family = match cluster.kind {
+            history::Kind::Deployment => Family::Deployment,
+            history::Kind::CronJob => Family::CronJob,
+            history::Kind::Job => Family::Job,
+        };
+        let kind = Arc::new(Kind::known().find(|kind| kind.family == family).unwrap());
+        let flags = cluster.flags;
+        let mut rules = Rules {
+            strategy: if flags.annotation_markers { Strategy::Annotations } else { Strategy::EnvVars },
+            debounce: SignedDuration::from_secs(flags.debounce_seconds),
+            rollout_timeout: SignedDuration::from_secs(flags.rollout_timeout_seconds),
+            reload_on_create: flags.reload_on_create,
+            reload_on_delete: flags.reload_on_delete,
+            webhook: flags.webhook,
+            max_concurrent_rollouts: flags.max_concurrent_rollouts,
+            halt_after_failures: flags.halt_after_failures,
+            ..Rules::default()
+        };
+        rules.scope.kinds = vec![kind.clone()];
+        Rc::new(Self {
+            rules: Arc::new(rules),
+            keys: cluster.apps.iter().map(|app| Key::of(&kind, NAMESPACE, &app.name)).collect(),
+            kind,
+            digest_key: DigestKey::new(&cluster.key_version.to_be_bytes().repeat(4)).unwrap(),
+            projected: RefCell::default(),
+        })
     }
-}
 
-/// The stored object, if it is the one that `known` is a version of.
-fn same<'a>(stored: &'a Option<Stored>, known: &Option<Arc<Workload>>) -> Option<&'a Stored> {
-    stored.as_ref().filter(|stored| stored.view.meta.uid == known.as_ref().unwrap().meta.uid)
-}
+    pub fn app_of(&self, key: &Key) -> usize {
+        self.keys.iter().position(|known| known == key).unwrap()
+    }
 
-impl Cluster {
-    pub fn serve(&mut self, case: &Case, step: &Step) -> Reply {
+    pub fn feed(&self, watch: Watch) -> Feed {
+        let resource = match watch {
+            Watch::ConfigMaps => Resource::Sources(SourceKind::ConfigMap),
+            Watch::Secrets => Resource::Sources(SourceKind::Secret),
+            Watch::Workloads => Resource::Workloads(self.kind.clone()),
+            Watch::States => Resource::States,
+        };
+        Feed { resource, namespace: None }
+    }
+
+    pub fn project(&self, object: &Object) -> index::Object {
+        self.projected.borrow_mut().entry(object.version()).or_insert_with(|| self.parse(object)).clone()
+    }
+
+    fn parse(&self, object: &Object) -> index::Object {
+        let bytes = |json: &Value| serde_json::to_vec(json).unwrap();
+        match object {
+            Object::Source(source) => {
+                let source = Source::parse(source.kind, &bytes(&source.json), &self.rules, Some(&self.digest_key));
+                index::Object::Source(Arc::new(source.unwrap()))
+            }
+            Object::Workload(workload) => {
+                let workload = Workload::parse(&self.kind, &bytes(&workload.json), &self.rules.annotations);
+                index::Object::Workload(Arc::new(workload.unwrap()))
+            }
+            // States are written so often that taking them through JSON would double the time of a run.
+            Object::State(state) => {
+                let Key { namespace, name } = self.keys[state.app].clone();
+                index::Object::State(Arc::new(State {
+                    meta: Meta { namespace, name, uid: state.uid.clone(), version: state.version, ..Meta::default() },
+                    generation: state.generation,
+                    owner: Some(state.owner.clone()),
+                    spec: Some(state.spec.clone()),
+                    status: state.status.clone(),
+                    ..State::default()
+                }))
+            }
+        }
+    }
+
+    fn workload(&self, stored: &Option<Rc<model::Workload>>) -> Option<Arc<Workload>> {
+        let index::Object::Workload(workload) = self.project(&Object::Workload(stored.clone()?)) else {
+            unreachable!()
+        };
+        Some(workload)
+    }
+
+    fn state(&self, stored: &Option<Rc<model::State>>) -> Option<Arc<State>> {
+        let index::Object::State(state) = self.project(&Object::State(stored.clone()?)) else { unreachable!() };
+        Some(state)
+    }
+
+    /// Makes the request. Returns the reply, and the write if one took effect.
+    pub fn send(&self, cluster: &mut Cluster, case: &Case, step: &Step) -> (Reply, Option<Write>) {
         let number = self.app_of(&case.key);
-        let (app, stored) = (&self.apps[number], self.state(number).cloned());
-        match step {
-            Step::ReadState => return Reply::State(stored),
-            Step::ReadWorkload => {
-                return Reply::Workload([&app.live, &app.stand_in].map(|it| it.as_ref().map(|it| it.view.clone())));
-            }
-            Step::CheckSources => return Reply::SourcesBehind(self.is_ahead_of(case)),
+        let app = &cluster.apps[number];
+        let reply = match step {
+            Step::ReadState => Reply::State(self.state(&app.state)),
+            Step::ReadWorkload => Reply::Workload([self.workload(&app.live), self.workload(&app.stand_in)]),
+            Step::CheckSources => Reply::SourcesBehind(self.is_behind(cluster, case)),
             Step::ReadPods => {
-                return Reply::Pods(Pods { at: floor(self.now), live: app.pods.iter().map(project).collect() });
+                Reply::Pods(Pods { at: whole_seconds(cluster.now), live: app.pods.iter().map(project_pod).collect() })
             }
-            Step::Act(_) if app.refusing => return Reply::Refused,
-            Step::Act(action) => return self.act(number, case, action).unwrap_or(Reply::Conflict),
-            _ if stored.as_ref().map(|it| &it.meta) != case.state.as_ref().map(|it| &it.meta) => {
-                return Reply::Conflict;
-            }
-            _ => {}
-        }
-        let (namespace, name) = (case.key.namespace.clone(), case.key.name.clone());
-        let meta = Meta { namespace, name, uid: format!("state-{}", self.version), ..Meta::default() };
-        let mut state = stored.map_or(State { meta, ..State::default() }, Arc::unwrap_or_clone);
-        match step {
-            Step::CreateState(wanted) | Step::WriteSpec(wanted) => {
-                state.generation += i64::from(state.spec.as_ref() != Some(&wanted.spec));
-                (state.spec, state.owner) = (Some(wanted.spec.clone()), Some(wanted.owner_uid.clone()));
-            }
-            Step::WriteStatus(status) => state.status = Some((**status).clone()),
-            _ => {
-                self.delete_state(number);
-                return Reply::State(None);
-            }
-        }
-        Reply::State(Some(self.put_state(state)))
+            Step::Act(_) if app.refusing => Reply::Refused,
+            Step::Act(action) => return self.act(cluster, case, action).unwrap_or((Reply::Conflict, None)),
+            _ => return self.write_state(cluster, case, step),
+        };
+        (reply, None)
     }
 
-    fn is_ahead_of(&self, case: &Case) -> bool {
-        SOURCES.iter().zip(&self.sources).any(|((kind, name), slot)| {
+    fn write_state(&self, cluster: &mut Cluster, case: &Case, step: &Step) -> (Reply, Option<Write>) {
+        let number = self.app_of(&case.key);
+        let stored_version = cluster.apps[number].state.as_ref().map(|state| state.version);
+        if stored_version != case.state.as_ref().map(|state| state.meta.version) {
+            return (Reply::Conflict, None);
+        }
+        let write = match step {
+            Step::CreateState(_) if cluster.quota_is_full => return (Reply::Refused, Some(Write::RefusedState)),
+            Step::CreateState(wanted) | Step::WriteSpec(wanted) => {
+                cluster.write_state(number, |state| {
+                    state.spec = wanted.spec.clone();
+                    state.owner = wanted.owner_uid.clone();
+                });
+                Write::Spec
+            }
+            Step::WriteStatus(status) => {
+                cluster.write_state(number, |state| state.status = Some((**status).clone()));
+                Write::Status
+            }
+            _ => {
+                cluster.delete_state(number);
+                Write::DeleteState
+            }
+        };
+        (Reply::State(self.state(&cluster.apps[number].state)), Some(write))
+    }
+
+    fn is_behind(&self, cluster: &Cluster, case: &Case) -> bool {
+        SOURCES.iter().zip(&cluster.sources).any(|((kind, name), source)| {
             let key = SourceKey::new(*kind, *name);
-            let known = case.sources.present.get(&key).map(|it| &it.content);
+            let live = match source.stored.clone().map(|stored| self.project(&Object::Source(stored))) {
+                Some(index::Object::Source(live)) => Some(live),
+                _ => None,
+            };
+            let known = case.sources.present.get(&key);
             case.subject.policy.as_ref().unwrap().selection.considers(&key)
-                && known != slot.view.as_ref().map(|it| &it.content)
+                && known.map(|it| &it.content) != live.as_ref().map(|it| &it.content)
         })
     }
 
     /// `None` if a precondition fails.
-    fn act(&mut self, number: usize, case: &Case, action: &Action) -> Option<Reply> {
-        let (app, known) = (&self.apps[number], &case.subject);
-        match action {
+    fn act(&self, cluster: &mut Cluster, case: &Case, action: &Action) -> Option<(Reply, Option<Write>)> {
+        let number = self.app_of(&case.key);
+        let app = &cluster.apps[number];
+        let known = &case.subject;
+        let id = case.status().and_then(|status| Some(status.reload.as_ref()?.id.clone()));
+        let reload = |action| Write::Reload { action, id };
+        let write = match action {
             Action::Mark { marker, paused_at } => {
                 let pause = paused_at.as_deref().map(|time| (PAUSED_AT, time));
-                return self.patch(number, &marker::patch(known.workload.as_ref()?, marker, pause));
+                cluster.patch(number, &marker::patch(known.workload.as_ref()?, marker, pause))?;
+                let patched = self.workload(&cluster.apps[number].live)?;
+                return Some((Reply::Patched(patched), Some(reload(model::Action::Patch))));
             }
-            Action::Resume => return self.patch(number, &marker::resume_patch(known.workload.as_ref()?, PAUSED_AT)),
-            Action::Evict(pod) => match app.pods.iter().position(|it| it.born == pod.version) {
-                Some(position) => self.remove_pod(number, position),
-                None => return Some(Reply::Needless),
-            },
-            Action::RunJob(name) if app.runs.contains(name) => return Some(Reply::Needless),
+            Action::Resume => {
+                cluster.patch(number, &marker::resume_patch(known.workload.as_ref()?, PAUSED_AT))?;
+                return Some((Reply::Patched(self.workload(&cluster.apps[number].live)?), Some(Write::Resume)));
+            }
+            Action::Evict(pod) => {
+                let Some(position) = app.pods.iter().position(|it| it.born == pod.version) else {
+                    return Some((Reply::Needless, None));
+                };
+                cluster.remove_pod(number, position);
+                reload(model::Action::Evict(pod.version))
+            }
+            Action::RunJob(name) if app.runs.contains(name) => return Some((Reply::Needless, None)),
             Action::RunJob(name) => {
                 same(&app.live, &known.workload)?;
-                self.apps[number].runs.push(name.clone());
-                self.run_once(number);
+                cluster.apps[number].runs.push(name.clone());
+                cluster.run_once(number);
+                reload(model::Action::RunJob)
             }
+            Action::CreateStandIn if app.stand_in.is_some() => return None,
             Action::CreateStandIn => {
-                let original = same(&app.live, &known.workload).filter(|_| app.stand_in.is_none())?;
-                self.add_workload(number, FIELD_MANAGER, job::stand_in(&original.json));
+                let stand_in = job::stand_in(&same(&app.live, &known.workload)?.json);
+                cluster.add_stand_in(number, OPERATOR, stand_in);
+                Write::CreateStandIn
             }
             Action::DeleteJob => {
-                let version = known.workload.as_ref()?.meta.version;
-                app.live.as_ref().filter(|live| live.view.meta.version == version)?;
-                let now = json!(floor(self.now));
-                self.update(number, FIELD_MANAGER, |job| job["metadata"]["deletionTimestamp"] = now);
+                if app.live.as_ref()?.version != known.workload.as_ref()?.meta.version {
+                    return None;
+                }
+                let now = json!(whole_seconds(cluster.now));
+                cluster.update(number, OPERATOR, |job| job["metadata"]["deletionTimestamp"] = now);
+                reload(model::Action::DeleteJob)
             }
+            Action::RestoreJob if app.live.is_some() => return None,
             Action::RestoreJob => {
-                let stand_in = same(&app.stand_in, &known.stand_in).filter(|_| app.live.is_none())?;
-                self.add_workload(number, FIELD_MANAGER, job::restored(&stand_in.json).unwrap());
+                let job = job::restored(&same(&app.stand_in, &known.stand_in)?.json).unwrap();
+                cluster.add_workload(number, OPERATOR, job);
+                Write::RestoreJob
             }
             Action::DeleteStandIn => {
                 same(&app.stand_in, &known.stand_in)?;
-                let gone = self.apps[number].stand_in.take();
-                self.publish_deletion(gone);
+                cluster.delete_stand_in(number);
+                Write::DeleteStandIn
             }
-            Action::Deliver { .. } if same(&app.live, &known.workload).is_none() => return Some(Reply::Needless),
-            Action::Deliver { .. } => self.run_once(number),
-        }
-        Some(Reply::Done)
-    }
-
-    fn patch(&mut self, number: usize, operations: &Value) -> Option<Reply> {
-        let old = &self.apps[number].live.as_ref()?.json;
-        let mut new = old.clone();
-        let (conditions, changes) = operations.as_array().unwrap().split_at(2);
-        patch::apply(&mut new, &conditions.into());
-        if new != *old {
-            return None;
-        }
-        self.update(number, FIELD_MANAGER, |object| patch::apply(object, &changes.into()));
-        Some(Reply::Patched(self.apps[number].live.as_ref()?.view.clone()))
+            Action::Deliver { .. } if same(&app.live, &known.workload).is_none() => {
+                return Some((Reply::Needless, None));
+            }
+            Action::Deliver { .. } => {
+                cluster.run_once(number);
+                reload(model::Action::CallWebhook)
+            }
+        };
+        Some((Reply::Done, Some(write)))
     }
 }
 
-fn project(pod: &Pod) -> pods::Pod {
+/// The stored object, if it is the one that `known` is a version of.
+fn same<'a>(stored: &'a Option<Rc<model::Workload>>, known: &Option<Arc<Workload>>) -> Option<&'a model::Workload> {
+    stored.as_deref().filter(|stored| stored.uid == known.as_ref().unwrap().meta.uid)
+}
+
+fn project_pod(pod: &model::Pod) -> pods::Pod {
     let name = format!("pod-{}", pod.born);
+    let created = whole_seconds(pod.created);
     pods::Pod {
-        meta: Meta { uid: name.clone(), name, version: pod.born, created: floor(pod.created), ..Meta::default() },
-        ready_since: pod.ready_since.map(floor),
+        meta: Meta { uid: name.clone(), name, version: pod.born, created, ..Meta::default() },
+        ready_since: pod.ready_since.map(whole_seconds),
         failure: pod.crashes().then(|| "CrashLoopBackOff".to_owned()),
     }
 }

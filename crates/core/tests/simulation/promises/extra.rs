@@ -1,246 +1,227 @@
-//! Nothing extra: every reload is paid for by an edit that no earlier reload covered.
+//! Nothing extra: every reload is for an edit that no earlier reload covered, and is carried out once.
 
 use std::collections::BTreeMap;
 
-use reloader_api::{Method, Phase, Reason, Reload, ReloadStateStatus, Stage};
-use reloader_core::{FIELD_MANAGER, kind::Family, object::Version, rules::Keys};
+use reloader_api::{Method, Reason, Stage};
 
-use super::{Ledger, Request, Verdict, broken, require};
+use super::{
+    allowances::Allowance,
+    baseline::Start,
+    record::{Before, Context, Intent, Request, StatusWrite},
+    tally::{Check, Verdict, broken},
+};
 use crate::{
-    annotations::{NAMED, NOTIFY, USED_KEYS},
-    cluster::{Cluster, Content, Edit, SOURCES, Slot, Watch},
-    history::Event,
+    annotations::{AUTO, EVICT},
+    cluster::{Edit, KEYS, OPERATOR, SOURCES, Sender, Version, Watches},
+    history::{Event, Watch},
 };
 
-const PROMISE: &str = "nothing extra";
-
 /// A version for each source.
-type Versions = [Version; 3];
+type Versions = [Version; SOURCES.len()];
 
-#[derive(Default)]
-pub struct Account {
-    /// Edits up to these versions are older than the workload, or have had their reload.
+fn had_seen(sender: &Sender) -> Versions {
+    std::array::from_fn(|source| sender.had_seen.of_source(source))
+}
+
+/// How far the slowest replica has got.
+fn slowest(replicas: &[Watches]) -> Versions {
+    std::array::from_fn(|source| replicas.iter().map(|it| it.delivered.of_source(source)).min().unwrap())
+}
+
+fn advance(versions: &mut Versions, to: Versions) {
+    for (version, to) in versions.iter_mut().zip(to) {
+        *version = to.max(*version);
+    }
+}
+
+/// Edits that need no reload, and that an allowance lets have one.
+struct AllowedEdits {
+    allowance: Allowance,
+    granted_at: Version,
+    /// The edits after these versions.
+    after: Versions,
+    /// Edits of keys that the workload does not watch count too.
+    any_key: bool,
+}
+
+pub struct NothingExtra {
+    /// The edits up to these versions are older than the workload, or have been dealt with.
     covered: Versions,
-    born: Version,
-    /// How far behind a replica was when the workload was created.
-    behind_at_birth: Versions,
-    /// For each intent, the edits that its author had seen.
-    intents: BTreeMap<String, Versions>,
-    /// Reloads that a change of strategy cut short, and that the new one has to make again.
-    cut_short: usize,
-    /// Another writer took the marker out before the operator had recorded that it was in.
-    may_repeat: bool,
-    /// Something has happened after which the state's count of reloads may be short.
-    miscounts: bool,
-    every_key_counts: bool,
-    uses_last_source: bool,
-    pub may_notify: bool,
-    pub was_undone: bool,
-    rest: Option<Rest>,
-    /// For each pod that was evicted, its reload and the version of the eviction.
-    evictions: Vec<(String, Version)>,
+    allowed_edits: Vec<AllowedEdits>,
+    /// A reload that did not get through, and that may be made once more under a new id.
+    allowed_repeat: Option<(Allowance, Version)>,
+    /// For each reload by eviction, the version of its first eviction.
+    first_evictions: BTreeMap<String, Version>,
 }
 
-/// The last moment at which nothing was under way, if only edits and deploys have happened since.
-struct Rest {
-    contents: [Content; 3],
-    deploys: Vec<Version>,
-}
-
-fn lowest(positions: &[[Version; 4]], start: Versions) -> Versions {
-    std::array::from_fn(|source| {
-        positions.iter().map(|at| at[Watch::of(source) as usize]).fold(start[source], u64::min)
-    })
-}
-
-fn seen_by(request: &Request) -> Versions {
-    SOURCES.map(|(kind, _)| request.run.case.sources.versions[&kind])
-}
-
-impl Account {
-    pub fn new(cluster: &Cluster, positions: &[[Version; 4]]) -> Self {
-        let covered = [cluster.version; 3];
-        Self { covered, born: cluster.version, behind_at_birth: lowest(positions, covered), ..Self::default() }
+impl NothingExtra {
+    pub fn new(born: Version) -> Self {
+        Self {
+            covered: [born; SOURCES.len()],
+            allowed_edits: Vec::new(),
+            allowed_repeat: None,
+            first_evictions: BTreeMap::new(),
+        }
     }
 
-    /// Without a state, a replica that lags cannot tell that the edits it has yet to see were dealt with. Nor can a
-    /// new one, or one that has yet to see the state, tell that there ever was one, until the Lease says so.
-    pub fn forget(&mut self, cluster: &Cluster, app: usize, positions: &[[Version; 4]]) {
-        let known = cluster.watermark.as_ref().zip(cluster.apps[app].live.as_ref());
-        let states = &cluster.logs[Watch::States as usize];
-        let lags = |at: &[Version; 4]| {
-            states.iter().rev().nth(1).is_some_and(|(_, it)| it.meta().version > at[Watch::States as usize])
+    fn allow_edits(&mut self, context: Context, allowance: Allowance, after: Versions, any_key: bool) {
+        self.allowed_edits.push(AllowedEdits { allowance, granted_at: context.cluster.version, after, any_key });
+    }
+
+    /// `event` has just changed the workload or a source.
+    pub fn on_event(&mut self, context: Context, event: Event, replicas: &[Watches]) {
+        use Event::*;
+        // A replica that lags takes old content for the first record, and then sees it change.
+        if matches!(event, Create(_) | ToggleSource(_) | ToggleKey(_) | Rollback(_) | Annotate(_, AUTO) | Ignore(_)) {
+            self.allow_edits(context, Allowance::FirstRecordLags, slowest(replicas), false);
+        }
+    }
+
+    /// The state, or its status, has just been lost.
+    pub fn on_state_lost(&mut self, context: Context, replicas: &[Watches]) {
+        let record = context.record;
+        let since_birth = [record.born; SOURCES.len()];
+        // Without a state, a replica that lags cannot tell that the edits it has yet to see were dealt with.
+        self.allow_edits(context, Allowance::LostStateAndLag, slowest(replicas), false);
+        // One that has yet to see the state cannot tell that there ever was one.
+        if replicas.iter().any(|replica| replica.delivered[Watch::States] < record.first_status_at) {
+            self.allow_edits(context, Allowance::LostStateAndLag, since_birth, false);
+        }
+        // Nor can a new one, until the Lease says so.
+        if context.cluster.watermark.is_some() && !record.in_watermark {
+            self.allow_edits(context, Allowance::LostStateBeforeWatermark, since_birth, true);
+        }
+    }
+
+    /// Every edit so far has been dealt with, and every replica knows. That ends all allowances.
+    pub fn on_in_sync(&mut self, context: Context) {
+        self.covered = [context.cluster.version; SOURCES.len()];
+        self.allowed_edits.clear();
+        self.allowed_repeat = None;
+    }
+
+    pub fn on_status(&mut self, context: Context, write: &StatusWrite) {
+        for source in 0..SOURCES.len() {
+            self.on_first_record(context, write, source);
+        }
+
+        let Some(dropped) = write.dropped_reload() else { return };
+        let Some(intent) = context.record.intent(&dropped.id) else { return };
+        let unfinished = dropped.method == Method::Evict || dropped.stage == Stage::Intended;
+        let versions = context.app.versions_since(intent.author.had_seen[Watch::Workloads]);
+        let switched = versions.windows(2).any(|pair| pair[0].annotation(EVICT.name) != pair[1].annotation(EVICT.name));
+        if unfinished && switched {
+            self.allowed_repeat = Some((Allowance::StrategyChanged, context.cluster.version));
+        } else if dropped.stage == Stage::Intended && context.record.was_undone_after(&dropped.id) {
+            self.allowed_repeat = Some((Allowance::MarkerRemovedUnrecorded, context.cluster.version));
+        }
+    }
+
+    /// Grants what the operator cannot know about the edits before its first record of a source or a key.
+    fn on_first_record(&mut self, context: Context, write: &StatusWrite, source: usize) {
+        let keys_in = |status: &reloader_api::ReloadStateStatus| {
+            let record = status.sources.iter().find(|record| record.name == SOURCES[source].1)?;
+            Some(record.subset.as_ref().map_or(KEYS.len(), |subset| subset.keys.len()))
         };
-        if known.is_some_and(|(watermark, live)| !watermark.covers(&live.view)) || positions.iter().any(lags) {
-            self.covered = self.covered.map(|covered| covered.min(self.born));
-        }
-        self.covered = lowest(positions, self.covered);
-        self.behind_at_birth = self.covered;
-    }
-
-    /// A replica that lags takes an old baseline for a source that the workload begins to use.
-    pub fn begin_to_use_last_source(&mut self, positions: &[[Version; 4]]) {
-        self.covered[2] = lowest(positions, self.covered)[2];
-    }
-
-    /// The version from which on a pod that starts reads all that the intent carries.
-    pub fn decided(&self, id: &str) -> Version {
-        self.intents[id].into_iter().max().unwrap()
-    }
-
-    pub fn note(&mut self, cluster: &Cluster, number: usize, event: Event) {
-        let app = &cluster.apps[number];
-        self.every_key_counts |=
-            !app.shape.names_keys || cluster.rules.keys == Keys::All && app.annotation(USED_KEYS.name).is_none();
-        self.uses_last_source |= event == Event::ToggleSource(number) || app.annotation(NAMED.name).is_some();
-        self.may_notify |= app.annotation(NOTIFY.name) == Some(NOTIFY.value);
-        match event {
-            Event::Deploy(app) if app == number => self.rest.iter_mut().for_each(|it| it.deploys.push(cluster.version)),
-            Event::Rollback(app) | Event::Replace(app) if app == number => {
-                (self.was_undone, self.rest) = (true, None);
-                self.may_repeat |= cluster.status(app).is_some_and(|it| it.phase == Phase::Reloading);
-            }
-            Event::Annotate(app, _) | Event::Skip(app) if app == number => (self.miscounts, self.rest) = (true, None),
-            Event::ToggleSource(_) | Event::Pause(_) | Event::InheritPause(_) | Event::LosePod(_) => self.rest = None,
-            _ => {}
-        }
-    }
-
-    pub fn note_rest(&mut self, cluster: &Cluster, app: usize) {
-        let rolled_out = cluster.apps[app].live.as_ref().is_some_and(|live| live.view.rollout.uniform);
-        if rolled_out && cluster.status(app).is_some_and(|status| status.phase == Phase::Current) {
-            self.rest = Some(Rest { contents: cluster.sources.each_ref().map(|it| it.content), deploys: Vec::new() });
-        }
-    }
-
-    pub fn note_status(&mut self, request: &Request, status: &ReloadStateStatus, last_fault: Option<Version>) {
-        let Some(old) = request.status() else {
-            // Where two edits overtake the workload's creation, the content before them is not known.
-            let (case, born) = (&request.run.case, self.born);
-            self.every_key_counts |= case.sources.priors.values().flatten().any(|prior| prior.content_version > born);
-            // A list does not show when a workload was created.
-            if last_fault.is_some() {
-                self.covered = std::array::from_fn(|source| self.covered[source].min(self.behind_at_birth[source]));
-                // Nor do managedFields show which key was written.
-                self.every_key_counts |= request.run.case.subject.evidence.unseen;
-            }
+        let key = write.old.and_then(keys_in).unwrap_or(0);
+        if key == KEYS.len() {
             return;
-        };
-        let Some(policy) = &request.run.case.subject.policy else { return };
-        let switched =
-            |old: &Reload| old.method != policy.method || old.marker.iter().any(|it| it.place != policy.place);
-        let dropped = old.reload.as_ref().filter(|old| status.reload.as_ref().is_none_or(|new| new.id != old.id));
-        let unfinished = |old: &Reload| old.method == Method::Evict || old.stage == Stage::Intended;
-        let cut_short = |old: &Reload| unfinished(old) && (switched(old) || self.may_repeat);
-        self.cut_short += usize::from(dropped.is_some_and(cut_short));
-    }
-
-    /// Changes seen before the resume join the paused reload.
-    pub fn note_resume(&mut self, request: &Request, calm: bool) {
-        let reload = request.status().and_then(|status| status.reload.as_ref());
-        if calm && request.pauser == Some(FIELD_MANAGER) && reload.is_some_and(|it| it.reason == Reason::Paused) {
-            self.covered = seen_by(request);
+        }
+        let Some(start) = Start::of(context, source, key) else { return };
+        let only_after = |version| std::array::from_fn(|other| if other == source { version } else { Version::MAX });
+        let sender = write.sender;
+        let edits =
+            context.cluster.sources[source].edits_between(start.version, sender.may_have_seen.of_source(source));
+        let listed = sender.listed.of_source(source).max(sender.listed[Watch::Workloads]);
+        let unwatched = listed >= start.version || sender.had_seen[Watch::Workloads] < start.version;
+        if unwatched {
+            self.allow_edits(context, Allowance::UnusedKeyInManagedFields, only_after(start.version), true);
+        } else if edits.len() > 1 {
+            self.allow_edits(context, Allowance::TwoQuickEdits, only_after(start.version), true);
+        }
+        let unignored_at = context.cluster.sources[source].unignored_at;
+        if key == 0 && unignored_at > context.record.in_sync_at && listed >= unignored_at {
+            self.allow_edits(context, Allowance::UnignoredUnwatched, only_after(context.record.born), true);
         }
     }
 
-    fn differ(&self, before: Content, after: Content) -> bool {
-        let keys = if self.every_key_counts { 2 } else { 1 };
-        before.as_ref().map(|it| &it[..keys]) != after.as_ref().map(|it| &it[..keys])
-    }
-
-    fn first_unpaid(&self, cluster: &Cluster, seen: Versions) -> Option<Edit> {
-        let watched = SOURCES.len() - usize::from(!self.uses_last_source);
-        let edits = cluster.sources[..watched].iter().enumerate().flat_map(|(source, slot)| {
-            slot.edits.iter().filter(move |edit| edit.version > self.covered[source] && edit.version <= seen[source])
+    /// Checks that a new intent has a cause. Returns the first edit that it is for, unless it needs an allowance.
+    pub fn check_intent(&mut self, context: Context, intent: &Intent, before: &Before) -> Verdict<Option<Edit>> {
+        let stage = context.app.own_status(before.state.as_deref()).and_then(|it| Some(it.reload.as_ref()?.stage));
+        if stage == Some(Stage::Reverted) && before.is_released() {
+            self.allowed_repeat = Some((Allowance::Released, intent.stored_at));
+        }
+        let allowed = self.allowed_edits.iter().find(|allowed| {
+            first_edit(context, &intent.author, allowed.after, allowed.any_key).is_some()
+                || misses_deletion(context, &intent.author, allowed.after)
         });
-        let counts = |edit: &&Edit| {
-            self.differ(edit.before, edit.after) && (edit.after.is_some() || cluster.rules.reload_on_delete)
-        };
-        edits.filter(counts).min_by_key(|edit| edit.version).copied()
+        let allowance = self.allowed_repeat.map(|(allowance, _)| allowance).or(allowed.map(|it| it.allowance));
+        let cause = first_edit(context, &intent.author, self.covered, false);
+        match (cause, allowance) {
+            (Some(_), _) => context.tally.arm(Check::ReloadHasCause),
+            (None, Some(allowance)) => context.tally.allow(allowance),
+            (None, None) => return broken(Check::ReloadHasCause, "a reload was decided with no edit to call for it"),
+        }
+        Ok(if allowance.is_some() { None } else { cause })
     }
 
-    /// Why a reload would be needless although there were edits, if the sender has seen all that happened.
-    fn needless(&self, cluster: &Cluster, request: &Request) -> Option<&'static str> {
-        let (rest, seen) = (self.rest.as_ref()?, seen_by(request));
-        let last_edits = cluster.sources.each_ref().map(|slot| slot.edits.last().unwrap().version);
-        let workload = request.run.case.subject.workload.as_ref()?;
-        if last_edits.iter().zip(seen).any(|(edit, seen)| *edit > seen) {
-            return None;
+    /// Checks that a reload which has just reached the workload had not done so before.
+    pub fn check_delivery(&mut self, context: Context, intent: &Intent) -> Verdict {
+        let Context { app, record, tally, .. } = context;
+        let mutated = app.mutation.is_some() && intent.method == Method::Marker;
+        let check = if mutated { Check::MutatedPatchMadeOnce } else { Check::CarriedOutOnce };
+        match record.deliveries.iter().rfind(|earlier| earlier.id == intent.id) {
+            None => tally.arm(check),
+            Some(_) if intent.method == Method::Webhook => tally.allow(Allowance::WebhookRepeated),
+            Some(earlier) if record.undone_at > earlier.version => tally.allow(Allowance::MarkerRemovedUnrecorded),
+            Some(_) => return broken(check, "one intent was carried out twice"),
         }
-        let undone = rest.contents.iter().zip(&cluster.sources).all(|(then, now)| !self.differ(*then, now.content));
-        let absorbs = cluster.kind.family == Family::Deployment && !self.may_notify && !cluster.rules.webhook;
-        // A deletion has no version of its own to prove the order by.
-        let absorbs = absorbs && cluster.sources.iter().all(|slot| slot.content.is_some());
-        match rest.deploys[..] {
-            [] if undone => Some("the content is back to what the pods have"),
-            [deploy] if absorbs && deploy <= workload.meta.version && last_edits.iter().all(|edit| *edit < deploy) => {
-                Some("a deploy carries the change")
-            }
-            _ => None,
+
+        advance(&mut self.covered, had_seen(&intent.author));
+        for allowed in self.allowed_edits.iter_mut().filter(|allowed| allowed.granted_at <= intent.stored_at) {
+            advance(&mut allowed.after, had_seen(&intent.author));
         }
+        self.allowed_repeat.take_if(|(_, granted_at)| *granted_at <= intent.stored_at);
+        Ok(())
+    }
+
+    /// The edits that the operator has seen when it ends its pause have joined the paused reload.
+    pub fn on_resume(&mut self, context: Context, request: &Request) {
+        let status = context.app.own_status(request.before.state.as_deref());
+        let Some(reload) = status.and_then(|status| status.reload.as_ref()) else { return };
+        let undisturbed = context.record.fault_at < context.record.in_sync_at;
+        if undisturbed && reload.reason == Reason::Paused && request.before.pauser() == Some(OPERATOR) {
+            advance(&mut self.covered, had_seen(&request.sender));
+        }
+    }
+
+    /// `pod` is the version at which the evicted pod was created.
+    pub fn check_eviction(&mut self, context: Context, id: &str, pod: Version) -> Verdict {
+        let first = *self.first_evictions.entry(id.to_owned()).or_insert(context.cluster.version);
+        context.tally.require(Check::EvictedOnce, pod < first, "a replacement was evicted in its turn")
     }
 }
 
-impl Ledger {
-    /// Returns the first edit that the reload is for.
-    pub(super) fn judge_intent(
-        &mut self,
-        cluster: &Cluster,
-        request: &Request,
-        reload: &Reload,
-        calm: bool,
-    ) -> Verdict<Option<Edit>> {
-        let (account, seen) = (&mut self.account, seen_by(request));
-        if let Some(why) = account.needless(cluster, request).filter(|_| calm && !self.forgotten) {
-            return broken(PROMISE, format!("a reload was decided although {why}"));
-        }
-        account.rest = None;
-        account.intents.insert(reload.id.clone(), seen);
-        if account.cut_short > 0 {
-            account.cut_short -= 1;
-            return Ok(None);
-        }
-        let unpaid = account.first_unpaid(cluster, seen);
-        let asked_for = account.was_undone && request.is_released();
-        // A deletion that came before the new baseline left no version in the state to tell a stale view by.
-        let deleted = |(source, slot): (usize, &Slot)| {
-            slot.edits.iter().any(|it| it.after.is_none() && it.version > seen[source])
+/// The first edit after these versions that calls for a reload, among those that the sender can have seen.
+fn first_edit(context: Context, sender: &Sender, after: Versions, any_key: bool) -> Option<Edit> {
+    let Context { cluster, record, .. } = context;
+    let first_of = |source: usize| {
+        let watched = |key| context.was_since(record.in_sync_at, |workload| workload.watches(source, key));
+        let counts = |edit: &&Edit| {
+            let changes_watched_key = (0..KEYS.len()).any(|key| edit.changes(key) && (any_key || watched(key)));
+            changes_watched_key && (edit.after.is_some() || cluster.flags.reload_on_delete)
         };
-        let misled =
-            self.forgotten && cluster.rules.reload_on_create && cluster.sources.iter().enumerate().any(deleted);
-        require(unpaid.is_some() || asked_for || misled, PROMISE, "a reload was decided with no edit to call for it")?;
-        Ok(unpaid)
-    }
+        cluster.sources[source].edits_between(after[source], sender.may_have_seen.of_source(source)).iter().find(counts)
+    };
+    (0..SOURCES.len()).filter_map(first_of).min_by_key(|edit| edit.version).copied()
+}
 
-    pub(super) fn judge_effect(&mut self, reload: &Reload) -> Verdict {
-        let account = &mut self.account;
-        // A webhook is delivered at least once, with the id to tell a repeat by.
-        if self.reloads.iter().any(|(id, ..)| *id == reload.id) && reload.method != Method::Webhook {
-            require(std::mem::take(&mut account.may_repeat), PROMISE, "one intent was carried out twice")?;
-        }
-        let Some(seen) = account.intents.get(&reload.id) else {
-            return broken(PROMISE, "the intent of a deleted workload was carried out on its successor");
-        };
-        if !self.forgotten {
-            account.covered = std::array::from_fn(|source| account.covered[source].max(seen[source]));
-        }
-        Ok(())
-    }
-
-    pub(super) fn judge_eviction(&mut self, request: &Request, pod: Version) -> Verdict {
-        let (id, evictions) = (&request.reload()?.id, &mut self.account.evictions);
-        let first = evictions.iter().find(|(reload, _)| reload == id).map(|(_, version)| *version);
-        require(first.is_none_or(|first| pod < first), PROMISE, "a replacement was evicted in its turn")?;
-        evictions.push((id.clone(), request.pods.iter().map(|pod| pod.born + 1).max().unwrap()));
-        Ok(())
-    }
-
-    pub(super) fn judge_count(&self, status: &ReloadStateStatus) -> Verdict {
-        let mut ids: Vec<_> = self.reloads.iter().map(|(id, ..)| id).collect();
-        ids.sort();
-        ids.dedup();
-        let exact = !(self.forgotten || self.account.miscounts || self.account.may_notify || self.account.was_undone);
-        let how = format!("the state counts {} reloads, and there were {}", status.reloads, ids.len());
-        require(!exact || status.reloads == ids.len() as i64, "honest state", &how)
-    }
+/// Whether the sender still sees a source that is gone. A first record that says "absent" has no version to show that
+/// view to be stale, so the source looks newly created.
+fn misses_deletion(context: Context, sender: &Sender, after: Versions) -> bool {
+    let unseen_deletion = |source: usize| {
+        let seen = sender.had_seen.of_source(source).max(after[source]);
+        context.cluster.sources[source].edits_between(seen, Version::MAX).iter().any(|edit| edit.after.is_none())
+    };
+    context.cluster.flags.reload_on_create && (0..SOURCES.len()).any(unseen_deletion)
 }

@@ -1,151 +1,245 @@
-//! Nothing missed: in the end every pod has the content of its sources, or one of the documented excuses.
+//! Nothing missed: every pod has the content of its sources, unless an allowance covers that pod and that content.
 
-use jiff::Timestamp;
-use reloader_api::{Method, Outcome, PastReload, ReloadStateStatus, SourceRecord};
-use reloader_core::{duration::floor, object::Version};
+use reloader_api::{Outcome, PastReload, ReloadStateStatus, SourceRecord};
 
-use super::{Ledger, Request, Verdict, broken, require};
+use super::{
+    allowances::Allowance,
+    baseline::{self, Expectation, Start},
+    record::{Context, StatusWrite},
+    tally::{Check, Verdict, broken},
+};
 use crate::{
-    annotations::NAMED,
-    cluster::{Cluster, Content, Edit, Pod, SOURCES},
+    annotations::NOTIFY,
+    cluster::{Content, KEYS, Pod, SOURCES, Version},
 };
 
-#[derive(Default)]
-pub struct Pardons {
-    /// A pod, a source, and a content that the pod need not be restarted for.
-    granted: Vec<(Version, usize, Content)>,
-    /// When the workload was created, and whether there was a watermark.
-    birth: (Version, Timestamp, bool),
+/// One key of one source.
+#[derive(Clone, Copy, PartialEq)]
+struct Input {
+    source: usize,
+    key: usize,
 }
 
-impl Pardons {
-    pub fn new(cluster: &Cluster) -> Self {
-        Self { granted: Vec::new(), birth: (cluster.version, floor(cluster.now), cluster.watermark.is_some()) }
+/// What a pod reads for an input: 0 if the key is missing, and `None` if the source is.
+type Value = Option<u8>;
+
+impl Input {
+    fn all() -> impl Iterator<Item = Self> {
+        (0..SOURCES.len()).flat_map(|source| (0..KEYS.len()).map(move |key| Self { source, key }))
     }
 
-    fn grant<'a>(&mut self, pods: impl IntoIterator<Item = &'a Pod>, source: usize, content: Content) {
-        for pardon in pods.into_iter().map(|pod| (pod.born, source, content)) {
-            if !self.granted.contains(&pardon) {
-                self.granted.push(pardon);
+    fn value(self, content: Content) -> Value {
+        content.map(|values| values[self.key])
+    }
+
+    /// The record that a status has of the source, if that covers the key.
+    fn record(self, status: Option<&ReloadStateStatus>) -> Option<&SourceRecord> {
+        let record = status?.sources.iter().find(|record| record.name == SOURCES[self.source].1)?;
+        let covered = record.subset.as_ref().is_none_or(|subset| subset.keys.iter().any(|key| key == KEYS[self.key]));
+        covered.then_some(record)
+    }
+
+    /// The value that a record stands for. That of a deleted source stands for its last content.
+    fn recorded_value(self, context: Context, record: &SourceRecord) -> Value {
+        if record.digest.is_none() || record.deletion_applied {
+            return None;
+        }
+        let edits = context.cluster.sources[self.source].edits_between(0, version(record));
+        self.value(edits.iter().rev().find_map(|edit| edit.after))
+    }
+}
+
+fn version(record: &SourceRecord) -> Version {
+    record.resource_version.as_ref().map_or(0, |text| text.parse().unwrap())
+}
+
+/// A pod need not be restarted for this value of this input.
+#[derive(PartialEq)]
+struct Grant {
+    /// The version at which the pod was created.
+    pod: Version,
+    input: Input,
+    value: Value,
+    allowance: Allowance,
+}
+
+#[derive(Default)]
+pub struct NothingMissed {
+    grants: Vec<Grant>,
+}
+
+impl NothingMissed {
+    fn grant(&mut self, pod: &Pod, input: Input, value: Value, allowance: Allowance) {
+        if pod.uses.includes(input.source, input.key) && self.allowance(pod, input, value).is_none() {
+            self.grants.push(Grant { pod: pod.born, input, value, allowance });
+        }
+    }
+
+    fn allowance(&self, pod: &Pod, input: Input, value: Value) -> Option<Allowance> {
+        let grant = self.grants.iter().find(|it| it.pod == pod.born && it.input == input && it.value == value)?;
+        Some(grant.allowance)
+    }
+
+    /// A pod that starts while an edit has not been dealt with reads it. If the edit is undone, nothing follows.
+    pub fn on_pods(&mut self, context: Context) {
+        let status = context.app.status();
+        for input in Input::all() {
+            let Some(record) = input.record(status) else { continue };
+            let recorded = input.recorded_value(context, record);
+            let later_edits = context.cluster.sources[input.source].edits_between(version(record), Version::MAX);
+            for pod in &context.app.pods {
+                let started_after_edit = later_edits.first().is_some_and(|edit| pod.started >= edit.version);
+                // A source that is deleted and comes back as it was has not changed.
+                let started_while_deleted = record.deleted_at.is_some() && pod.read.get(input.source) == Some(&None);
+                if started_after_edit || started_while_deleted {
+                    self.grant(pod, input, recorded, Allowance::ContentGoesBack);
+                }
             }
         }
     }
-}
 
-fn record(status: Option<&ReloadStateStatus>, source: usize) -> Option<&SourceRecord> {
-    status?.sources.iter().find(|record| record.name == SOURCES[source].1)
-}
+    /// Ends the allowances for values that the status has left behind, and grants those that its new records call for.
+    pub fn on_status(&mut self, context: Context, write: &StatusWrite) {
+        for input in Input::all() {
+            let Some(record) = input.record(Some(write.new)) else { continue };
+            let value = input.recorded_value(context, record);
+            self.grants.retain(|grant| grant.input != input || grant.value == value);
 
-fn version(record: Option<&SourceRecord>) -> Version {
-    record.and_then(|record| record.resource_version.as_ref()?.parse().ok()).unwrap_or(0)
-}
+            let old = input.record(write.old);
+            let ending = write.ended.iter().find_map(|past| ended_without_restart(context, past, input, old, record));
+            let key_changed = old.is_some_and(|old| {
+                let rekeyed = old.digest.is_some() && old.key_id != record.key_id && context.cluster.key_version > 0;
+                rekeyed && old.pending_version.is_none()
+            });
+            let allowance = if key_changed { Some(Allowance::DigestKeyChanged) } else { ending };
+            if let Some(allowance) = allowance {
+                context.app.pods.iter().for_each(|pod| self.grant(pod, input, value, allowance));
+            }
+            if old.is_none_or(|old| old.digest.is_none()) && !context.cluster.flags.reload_on_create {
+                self.on_creation(context, input, record);
+            }
+            if old.is_none() {
+                self.on_first_record(context, write, input, record);
+            }
+        }
+    }
 
-/// The content that a record stands for.
-fn content(cluster: &Cluster, source: usize, record: Option<&SourceRecord>) -> Content {
-    cluster.sources[source].digests[record.filter(|record| !record.deletion_applied)?.digest.as_ref()?]
-}
+    /// Without `--reload-on-create`, the pods that started before a source was created are left alone.
+    fn on_creation(&mut self, context: Context, input: Input, record: &SourceRecord) {
+        let source = &context.cluster.sources[input.source];
+        for pod in &context.app.pods {
+            if source.edits_between(pod.started, version(record)).iter().any(|edit| edit.before.is_none()) {
+                self.grant(pod, input, input.recorded_value(context, record), Allowance::CreationIgnored);
+            }
+        }
+    }
 
-impl Ledger {
-    /// A pod that starts while a change has not been dealt with reads it. If the change is undone, nothing follows.
-    pub(super) fn pardon_early_readers(&mut self, cluster: &Cluster, app: usize) {
-        let Some(status) = cluster.status(app).filter(|status| self.uids.contains(&status.workload_uid)) else {
+    fn on_first_record(&mut self, context: Context, write: &StatusWrite, input: Input, record: &SourceRecord) {
+        let source = &context.cluster.sources[input.source];
+        let value = input.recorded_value(context, record);
+        let Some(start) = Start::of(context, input.source, input.key) else {
+            // The pods are those of an earlier template. What they use is watched by chance, or through a stale view.
+            context.app.pods.iter().for_each(|pod| self.grant(pod, input, value, Allowance::FirstSight));
             return;
         };
-        for (source, slot) in cluster.sources.iter().enumerate() {
-            let record = record(Some(status), source);
-            let next = slot.edits.iter().find(|edit| edit.version > version(record));
-            let early = cluster.apps[app].pods.iter().filter(|pod| {
-                // A source that is deleted and comes back as it was has not changed.
-                let missing = pod.read.get(source) == Some(&None) && record.is_some_and(|it| it.deleted_at.is_some());
-                missing || next.is_some_and(|next| pod.started >= next.version)
-            });
-            self.pardons.grant(early, source, content(cluster, source, record));
-        }
-    }
-
-    /// Grants what a new status may accept without a restart.
-    pub(super) fn pardon(
-        &mut self,
-        cluster: &Cluster,
-        request: &Request,
-        status: &ReloadStateStatus,
-        ended: &[&PastReload],
-        last_fault: Option<Version>,
-    ) {
-        let (app, old) = (&cluster.apps[request.app], request.status());
-        let skip = request.state.as_ref().and_then(|state| state.spec.as_ref()?.skip.as_ref());
-        for source in 0..SOURCES.len() {
-            let (before, after) = (record(old, source), record(Some(status), source));
-            let excused = ended.iter().any(|past| match past.outcome {
-                Outcome::Notified => self.account.may_notify,
-                Outcome::Reverted => self.account.was_undone,
-                Outcome::Skipped => skip.is_some_and(|skip| {
-                    let mut recorded = cluster.sources[source].edits.iter().filter(|it| it.version <= version(after));
-                    let unread =
-                        |edit: &Edit| app.shape.names_keys && edit.before.map(|it| it[0]) == edit.after.map(|it| it[0]);
-                    recorded.all(|edit| edit.version <= skip.resource_version.parse().unwrap() || unread(edit))
-                        || [None, content(cluster, source, before)].contains(&content(cluster, source, after))
-                }),
-                _ => false,
-            });
-            let baseline = match before {
-                _ if old.is_none() => self.forgotten || !self.must_notice(cluster, source, last_fault),
-                None if app.annotation(NAMED.name).is_none() => source == SOURCES.len() - 1,
-                Some(SourceRecord { digest: Some(_), key_id, pending_version, .. }) => {
-                    pending_version.is_none() && after.is_some_and(|after| after.key_id != *key_id)
-                }
-                _ => !cluster.rules.reload_on_create,
-            };
-            if excused || baseline {
-                self.pardons.grant(&app.pods, source, content(cluster, source, after));
-            }
-        }
-    }
-
-    /// Whether the operator can tell that the source changed after the workload was created.
-    fn must_notice(&self, cluster: &Cluster, source: usize, last_fault: Option<Version>) -> bool {
-        let (born, created, watermarked) = self.pardons.birth;
-        let mut edits = cluster.sources[source].edits.iter().filter(|edit| edit.version > born);
-        let watched_throughout = last_fault.is_none();
-        source < SOURCES.len() - 1
-            && edits.all(|edit| {
-                let dated = edit.is_dated() && floor(edit.at) > created;
-                edit.before.and(edit.after).is_some()
-                    && (watched_throughout || watermarked && cluster.installed <= born && dated)
-            })
-    }
-
-    pub(super) fn judge_pods(&self, cluster: &Cluster, app: usize) -> Verdict {
-        let app = &cluster.apps[app];
-        let keys = if app.shape.names_keys { 1 } else { 2 };
-        // Old pods may still use a source that the workload has dropped.
-        let used = app.live.as_ref().and_then(|live| live.view.template.as_ref()).map_or(0, |it| it.uses.len());
-        for (pod, (source, read)) in
-            app.pods.iter().flat_map(|pod| pod.read.iter().take(used).enumerate().map(move |it| (pod, it)))
+        let seen = version(record).max(write.sender.had_seen.of_source(input.source));
+        let edits = source.edits_between(start.version, seen);
+        let expectation = baseline::expect(context, write, input.source, start, edits);
+        if let Expectation::Reload(check) = expectation
+            && input.value(source.content_at(seen)) != input.value(source.content_at(start.version))
         {
-            let now = cluster.sources[source].content;
-            let is_now =
-                |content: &Content| content.as_ref().map(|it| &it[..keys]) == now.as_ref().map(|it| &it[..keys]);
-            let pardoned = self.pardons.granted.iter().any(|it| (it.0, it.1) == (pod.born, source) && is_now(&it.2));
-            if !is_now(read) && !pardoned && (now.is_some() || cluster.rules.reload_on_delete) {
-                let name = SOURCES[source].1;
-                return broken("nothing missed", format!("a pod of {} has {read:?} of {name}, not {now:?}", app.name));
+            context.tally.arm(check);
+        }
+
+        let records_the_start =
+            version(record) <= start.version || value == input.value(source.content_at(start.version));
+        for pod in &context.app.pods {
+            let allowance = match expectation {
+                Expectation::Baseline(Allowance::LostState) => Allowance::LostState,
+                _ if records_the_start && pod.started <= start.version => Allowance::FirstSight,
+                _ if records_the_start => Allowance::ContentGoesBack,
+                Expectation::Baseline(allowance) => allowance,
+                Expectation::Reload(_) => continue,
+            };
+            // A record that says that a reload is owed accepts nothing.
+            if !record.owed {
+                self.grant(pod, input, value, allowance);
             }
+        }
+    }
+
+    /// Accepts the pods as they are, for the values that the state records.
+    pub fn accept_pods(&mut self, context: Context, allowance: Allowance) {
+        for input in Input::all() {
+            if let Some(record) = input.record(context.app.status()) {
+                let value = input.recorded_value(context, record);
+                context.app.pods.iter().for_each(|pod| self.grant(pod, input, value, allowance));
+            }
+        }
+    }
+
+    pub fn check_pods(&self, context: Context) -> Verdict {
+        let Context { cluster, app, tally, .. } = context;
+        let Some(workload) = &app.live else { return Ok(()) };
+        // Old pods may still use a source that the workload has dropped.
+        let uses = workload.uses();
+        let mut allowances = Vec::new();
+        for input in Input::all().filter(|input| uses.includes(input.source, input.key)) {
+            let source = &cluster.sources[input.source];
+            if source.ignored || (source.content.is_none() && !cluster.flags.reload_on_delete) {
+                continue;
+            }
+            let current = input.value(source.content);
+            for pod in app.pods.iter().filter(|pod| pod.uses.includes(input.source, input.key)) {
+                let read = input.value(pod.read[input.source]);
+                if read == current {
+                    continue;
+                }
+                let Some(allowance) = self.allowance(pod, input, current) else {
+                    let key = format!("{}/{}", SOURCES[input.source].1, KEYS[input.key]);
+                    return broken(
+                        Check::PodsAreCurrent,
+                        format!("{} has {read:?} for {key}, not {current:?}", app.name),
+                    );
+                };
+                if !allowances.contains(&allowance) {
+                    allowances.push(allowance);
+                }
+            }
+        }
+        let edited = cluster.sources.iter().any(|source| source.last_edit().version > context.record.in_sync_at);
+        if edited && allowances.is_empty() {
+            tally.arm(Check::PodsAreCurrent);
+        } else if edited {
+            allowances.into_iter().for_each(|allowance| tally.allow(allowance));
         }
         Ok(())
     }
+}
 
-    pub(super) fn judge_completion(&self, cluster: &Cluster, app: usize, past: &PastReload) -> Verdict {
-        let Some((_, reached, _)) = self.reloads.iter().find(|(id, ..)| *id == past.id) else {
-            return broken("honest state", "a reload that never happened is called complete");
-        };
-        let rolls = matches!(past.method, Method::Marker | Method::Evict);
-        let replaced = cluster.apps[app]
-            .pods
-            .iter()
-            .all(|pod| pod.born > *reached || pod.started >= self.account.decided(&past.id));
-        // A marker from before the state was lost cannot be told from another reloader's.
-        let misled = self.forgotten && self.account.was_undone;
-        require(!rolls || replaced || misled, "honest state", "a rollout is called complete while old pods run")
+/// The allowance for a reload that ended with no restart, if the model's record bears that ending out.
+fn ended_without_restart(
+    context: Context,
+    past: &PastReload,
+    input: Input,
+    old: Option<&SourceRecord>,
+    new: &SourceRecord,
+) -> Option<Allowance> {
+    match past.outcome {
+        Outcome::Notified => {
+            let author = context.record.intent(&past.id)?.author;
+            context.was_since(author.began_at, |workload| workload.has(NOTIFY)).then_some(Allowance::Notified)
+        }
+        Outcome::Reverted => context.record.was_undone_after(&past.id).then_some(Allowance::Reverted),
+        Outcome::Skipped => {
+            let skipped_at = context.app.state.as_ref()?.spec.skip.as_ref()?.resource_version.parse().unwrap();
+            let value = input.recorded_value(context, new);
+            let later_edits = context.cluster.sources[input.source].edits_between(skipped_at, version(new));
+            let edited_later = later_edits.iter().any(|edit| edit.changes(input.key));
+            let unchanged = old.is_some_and(|old| input.recorded_value(context, old) == value);
+            // A deletion has no version by which to tell that it came after the skip.
+            (!edited_later || unchanged || value.is_none()).then_some(Allowance::Skipped)
+        }
+        _ => None,
     }
 }

@@ -1,0 +1,189 @@
+//! One version of a workload. It is JSON, so that the real projection reads it and the real patches write it.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use reloader_api::SourceKind;
+use serde_json::{Value, json};
+
+use super::{KEYS, SOURCES, Version};
+use crate::{
+    annotations::{AUTO, Annotation, NAMED, USED_KEYS},
+    history::Kind,
+};
+
+pub const PAUSED_AT: &str = "deployment.reloader.stakater.com/paused-at";
+
+/// The field manager of what users deploy.
+pub const DEPLOYER: &str = "deployer";
+
+/// The field manager of a user's pause.
+pub const KUBECTL: &str = "kubectl";
+
+/// The operator's field manager.
+pub const OPERATOR: &str = "reloader-rs";
+
+/// Where a template lists the sources that it uses.
+const REFERENCES: &str = "/spec/volumes/0/projected/sources";
+
+#[derive(Clone)]
+pub struct Workload {
+    pub kind: Kind,
+    pub uid: String,
+    pub version: Version,
+    pub created: Timestamp,
+    /// For a stand-in, the UID of its Job.
+    pub stands_in_for: Option<String>,
+    pub json: Value,
+    pub(super) managers: BTreeMap<&'static str, Manager>,
+}
+
+/// An entry of managedFields.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Manager {
+    pub time: Timestamp,
+    pub owns_template: bool,
+    pub owns_paused: bool,
+    pub owns_paused_at: bool,
+}
+
+/// A template's pods read so many keys of so many sources, counted from the first.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Uses {
+    pub sources: usize,
+    pub keys: usize,
+}
+
+impl Uses {
+    pub fn of(template: &Value) -> Self {
+        let references = template.pointer(REFERENCES).and_then(Value::as_array).unwrap();
+        let keys = references[0]["configMap"]["items"].as_array().map_or(KEYS.len(), Vec::len);
+        Self { sources: references.len(), keys }
+    }
+
+    pub fn includes(self, source: usize, key: usize) -> bool {
+        source < self.sources && key < self.keys
+    }
+
+    /// Makes the template use this. Unless it `names_keys`, it takes all of them.
+    pub(super) fn write(self, template: &mut Value, names_keys: bool) {
+        let reference = |(kind, name): &(SourceKind, &str)| {
+            let field = if *kind == SourceKind::Secret { "secret" } else { "configMap" };
+            let mut reference = json!({ "name": name });
+            if names_keys {
+                reference["items"] = KEYS[..self.keys].iter().map(|key| json!({ "key": key })).collect();
+            }
+            json!({ field: reference })
+        };
+        *template.pointer_mut(REFERENCES).unwrap() = SOURCES[..self.sources].iter().map(reference).collect();
+    }
+}
+
+fn template_path(kind: Kind) -> &'static [&'static str] {
+    match kind {
+        Kind::CronJob => &["spec", "jobTemplate", "spec", "template"],
+        Kind::Deployment | Kind::Job => &["spec", "template"],
+    }
+}
+
+pub(super) fn template_mut(kind: Kind, object: &mut Value) -> &mut Value {
+    template_path(kind).iter().fold(object, |at, field| &mut at[field])
+}
+
+impl Workload {
+    pub fn template(&self) -> &Value {
+        template_path(self.kind).iter().fold(&self.json, |at, field| &at[field])
+    }
+
+    pub fn annotation(&self, name: &str) -> Option<&str> {
+        self.json["metadata"]["annotations"][name].as_str()
+    }
+
+    pub fn has(&self, annotation: Annotation) -> bool {
+        self.annotation(annotation.name) == Some(annotation.value)
+    }
+
+    pub fn is_opted_in(&self) -> bool {
+        self.has(AUTO) || self.has(NAMED)
+    }
+
+    pub fn uses(&self) -> Uses {
+        Uses::of(self.template())
+    }
+
+    /// Whether its annotations ask for a reload when this key changes.
+    pub fn watches(&self, source: usize, key: usize) -> bool {
+        let uses = self.uses();
+        let watches_source = self.has(NAMED) || (self.has(AUTO) && source < uses.sources);
+        watches_source && (key < uses.keys || !self.has(USED_KEYS))
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        !self.json["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.json["spec"]["paused"] == true
+    }
+
+    pub fn generation(&self) -> i64 {
+        self.json["metadata"]["generation"].as_i64().unwrap()
+    }
+
+    /// Whether its status says that it has all the pods that it wants.
+    pub fn is_available(&self) -> bool {
+        self.json["status"]["availableReplicas"].as_u64() >= self.json["spec"]["replicas"].as_u64()
+    }
+
+    /// The manager that paused it.
+    pub fn pauser(&self) -> Option<&'static str> {
+        self.managers.iter().find(|(_, manager)| manager.owns_paused).map(|(name, _)| *name)
+    }
+
+    /// The latest time in managedFields of a manager that owns part of the template.
+    pub fn template_time(&self) -> Timestamp {
+        self.managers.values().filter(|manager| manager.owns_template).map(|manager| manager.time).max().unwrap()
+    }
+
+    /// Credits `writer` with whatever differs from `old`.
+    pub(super) fn record_write(&mut self, old: &Self, writer: &'static str, time: Timestamp) {
+        let template = self.template();
+        let template_changed = template != old.template();
+        let marked = !template["metadata"].is_null() || !template["spec"]["containers"][0]["env"].is_null();
+        let paused = self.is_paused();
+        let has_paused_at = self.annotation(PAUSED_AT).is_some();
+        let paused_at_changed = self.annotation(PAUSED_AT) != old.annotation(PAUSED_AT);
+
+        self.managers.entry(writer).or_default().time = time;
+        for (name, manager) in &mut self.managers {
+            // Several managers share the template, until the last marker is gone.
+            if template_changed {
+                manager.owns_template = *name == writer || (manager.owns_template && (*name == DEPLOYER || marked));
+            }
+            if paused != old.is_paused() {
+                manager.owns_paused = *name == writer && paused;
+            }
+            if paused_at_changed {
+                manager.owns_paused_at = *name == writer && has_paused_at;
+            }
+        }
+        self.managers.retain(|_, manager| manager.owns_template || manager.owns_paused || manager.owns_paused_at);
+        self.write_managed_fields();
+    }
+
+    pub(super) fn write_managed_fields(&mut self) {
+        let entry = |(name, manager): (&&str, &Manager)| {
+            let paths: [(bool, &[&str]); 3] = [
+                (manager.owns_template, template_path(self.kind)),
+                (manager.owns_paused, &["spec", "paused"]),
+                (manager.owns_paused_at, &["metadata", "annotations", PAUSED_AT]),
+            ];
+            let mut fields = json!({});
+            for (_, path) in paths.into_iter().filter(|(owned, _)| *owned) {
+                *path.iter().fold(&mut fields, |at, field| &mut at[format!("f:{field}")]) = json!({});
+            }
+            json!({ "manager": name, "time": manager.time, "fieldsV1": fields })
+        };
+        self.json["metadata"]["managedFields"] = self.managers.iter().map(entry).collect();
+    }
+}

@@ -1,0 +1,137 @@
+//! The controls that make workloads wait for each other: `--max-concurrent-rollouts` and `--halt-after-failures`.
+
+use jiff::{SignedDuration, Timestamp};
+use reloader_api::Method;
+
+use super::{
+    allowances::Allowance,
+    record::{Before, Context, Intent},
+    tally::{Check, Tally, Verdict},
+};
+use crate::{
+    annotations::EVICT,
+    cluster::{BAD, Cluster, OPERATOR, Pod, SOURCES, Version},
+    history::{Event, Watch},
+};
+
+/// One workload's part in the limits.
+#[derive(Default)]
+pub struct Gate {
+    /// The rollout that must be holding a slot.
+    rollout: Option<Rollout>,
+    /// Why the latest reload need not hold a slot.
+    exemption: Option<Allowance>,
+    /// When a user last interfered with one of its rollouts.
+    interrupted_at: Version,
+    /// The bad edit that the latest intent is about to bring to healthy pods.
+    carried_bad_edit: Option<Version>,
+    /// The last such edit that has reached it.
+    delivered_bad_edit: Option<Version>,
+}
+
+struct Rollout {
+    /// It replaces the pods that were created up to this version.
+    replaces: Version,
+    decided_at: Timestamp,
+}
+
+impl Gate {
+    /// `event` has just changed the workload or its state.
+    pub fn on_event(&mut self, context: Context, event: Event) {
+        use Event::*;
+        let allowance = match event {
+            Release(_) => Allowance::Released,
+            DeleteState(_) | WipeStatus(_) => Allowance::LostState,
+            Skip(_) | Annotate(..) | Rollback(_) | Replace(_) | Pause(_) | InheritPause(_) => {
+                Allowance::RolloutInterrupted
+            }
+            // A deploy can take an eviction over, and the rollout is then the user's.
+            Deploy(_) | ToggleSource(_) if context.app.has(EVICT) => Allowance::RolloutInterrupted,
+            _ => return,
+        };
+        self.rollout = None;
+        self.exemption = Some(allowance);
+        self.interrupted_at = context.cluster.version;
+    }
+
+    pub fn on_pods(&mut self, context: Context) {
+        let app = context.app;
+        let Some(rollout) = &self.rollout else { return };
+        let finished = app.pods.iter().all(|pod| pod.born > rollout.replaces && pod.ready_since.is_some());
+        let reports_failure = app.shape.gives_up || app.has(EVICT);
+        // A reload that is refused gives up the slot that it took over from an unfinished one.
+        if finished || app.refusing || (reports_failure && app.pods.iter().any(Pod::crashes)) {
+            self.rollout = None;
+        }
+    }
+
+    pub fn on_intent(&mut self, context: Context, intent: &Intent, before: &Before) {
+        let seen = intent.author.had_seen;
+        // A reload takes over the slot of an unfinished one, and so also the lack of a slot.
+        let replaces_unfinished = context.app.own_status(before.state.as_deref()).is_some_and(|it| it.reload.is_some());
+        if context.record.released.contains(&intent.id) {
+            self.exemption = Some(Allowance::Released);
+        } else if !replaces_unfinished && self.interrupted_at <= intent.author.began_at {
+            self.exemption = None;
+        }
+
+        let edit = context.cluster.sources[0].last_edit();
+        let is_bad = edit.after.is_some_and(|values| values[0] == BAD);
+        let is_new = edit.version <= seen.of_source(0) && self.delivered_bad_edit != Some(edit.version);
+        let healthy = !context.was_since(seen[Watch::Workloads], |workload| !workload.is_available());
+        let changes_it = context
+            .app
+            .status()
+            .and_then(|status| status.reload.as_ref())
+            .is_some_and(|reload| reload.changes.iter().any(|change| change.name == SOURCES[0].1));
+        self.carried_bad_edit = (is_bad && is_new && healthy && changes_it).then_some(edit.version);
+    }
+
+    pub fn on_delivery(&mut self, context: Context, intent: &Intent) {
+        if let Some(edit) = self.carried_bad_edit.take() {
+            self.delivered_bad_edit = Some(edit);
+        }
+        self.rollout = None;
+        let replaces = match intent.method {
+            _ if context.app.pauser().is_some_and(|pauser| pauser != OPERATOR) => return,
+            Method::Marker => context.cluster.version,
+            // An eviction spares the pods that started since the change.
+            Method::Evict => intent.content_version(),
+            _ => return,
+        };
+        match self.exemption {
+            None => self.rollout = Some(Rollout { replaces, decided_at: intent.author.decided_at }),
+            Some(allowance) if context.cluster.flags.max_concurrent_rollouts.is_some() => {
+                context.tally.allow(allowance)
+            }
+            Some(_) => {}
+        }
+        self.on_pods(context);
+    }
+}
+
+/// Checks the limits when a reload has just reached one of the workloads.
+pub fn check(cluster: &Cluster, gates: &[&Gate], tally: &Tally) -> Verdict {
+    let flags = cluster.flags;
+    let Some(slots) = flags.max_concurrent_rollouts else { return Ok(()) };
+    let timeout = SignedDuration::from_secs(flags.rollout_timeout_seconds);
+    let rollouts = gates.iter().filter_map(|gate| gate.rollout.as_ref());
+    let unfinished = rollouts.filter(|rollout| cluster.now < rollout.decided_at + timeout).count();
+    if unfinished >= slots {
+        tally.require(Check::Concurrency, unfinished == slots, &format!("{unfinished} rollouts run at once"))?;
+    }
+
+    // A bad edit reaches those that were under way when enough had failed, and no more.
+    let Some(failures) = flags.halt_after_failures else { return Ok(()) };
+    let edit = cluster.sources[0].last_edit().version;
+    let reached = gates.iter().filter(|gate| gate.delivered_bad_edit == Some(edit));
+    let interrupted = reached.clone().filter(|gate| gate.interrupted_at > edit).count();
+    let reached = reached.count();
+    let limit = slots + failures - 1;
+    if reached > limit && reached - interrupted <= limit {
+        tally.allow(Allowance::RolloutInterrupted);
+    } else if reached >= limit {
+        tally.require(Check::Halt, reached == limit, &format!("a bad edit reached {reached} workloads"))?;
+    }
+    Ok(())
+}

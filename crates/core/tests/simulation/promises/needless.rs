@@ -1,0 +1,95 @@
+//! Nothing extra, where there were edits and yet no reload is needed: they were undone, or a deploy carries them.
+
+use super::{
+    record::{Context, Intent},
+    tally::{Check, Verdict, broken},
+};
+use crate::{
+    annotations::NOTIFY,
+    cluster::{Content, KEYS, SOURCES, Version},
+    history::{Event, Kind, Watch},
+};
+
+#[derive(Default)]
+pub struct NoNeedlessReload {
+    /// The last moment at which the workload was in sync and rolled out, if only edits and deploys have followed.
+    rest: Option<Rest>,
+}
+
+struct Rest {
+    version: Version,
+    contents: [Content; SOURCES.len()],
+    deploys: Vec<Version>,
+}
+
+impl NoNeedlessReload {
+    /// `event` has just changed the workload, its state or a source.
+    pub fn on_event(&mut self, context: Context, event: Event) {
+        match (event, &mut self.rest) {
+            (Event::Edit { .. } | Event::Undo(_) | Event::Label(_) | Event::DeleteSource(_), _) => {}
+            (Event::Deploy(_), Some(rest)) => rest.deploys.push(context.cluster.version),
+            _ => self.rest = None,
+        }
+    }
+
+    /// A fault may delay the operator, or hide the order of events from it.
+    pub fn on_fault(&mut self) {
+        self.rest = None;
+    }
+
+    pub fn on_in_sync(&mut self, context: Context) {
+        let Context { cluster, app, .. } = context;
+        if let Some((check, _)) = self.needless(context) {
+            context.tally.arm(check);
+        }
+        self.rest = None;
+        let Some(workload) = app.live.as_ref().filter(|workload| workload.is_opted_in()) else { return };
+        let status = &workload.json["status"];
+        let rolled_out =
+            status["observedGeneration"] == workload.generation() && status["updatedReplicas"] == status["replicas"];
+        if rolled_out || cluster.kind != Kind::Deployment {
+            let contents = cluster.sources.each_ref().map(|source| source.content);
+            self.rest = Some(Rest { version: cluster.version, contents, deploys: Vec::new() });
+        }
+    }
+
+    pub fn check_intent(&mut self, context: Context, intent: &Intent) -> Verdict {
+        let seen = intent.author.had_seen;
+        let sources = &context.cluster.sources;
+        let saw_edits = (0..SOURCES.len()).all(|source| sources[source].last_edit().version <= seen.of_source(source));
+        let saw_deploys = self.rest.iter().flat_map(|rest| &rest.deploys).all(|it| *it <= seen[Watch::Workloads]);
+        let needless = self.needless(context);
+        self.rest = None;
+        match needless {
+            Some((check, why)) if saw_edits && saw_deploys => broken(check, format!("a reload was decided, but {why}")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Why the edits since the rest need no reload, if there were any.
+    fn needless(&self, context: Context) -> Option<(Check, &'static str)> {
+        let Context { cluster, app, .. } = context;
+        let rest = self.rest.as_ref()?;
+        let workload = app.live.as_ref()?;
+        let last_edit = cluster.sources.iter().map(|source| source.last_edit().version).max()?;
+        if last_edit <= rest.version {
+            return None;
+        }
+        let is_back = |source: usize| {
+            let value = |content: Content, key: usize| content.map(|values| values[key]);
+            let mut watched = (0..KEYS.len()).filter(|key| workload.watches(source, *key));
+            watched.all(|key| value(rest.contents[source], key) == value(cluster.sources[source].content, key))
+        };
+        // A deletion has no version of its own to prove the order by.
+        let all_exist = cluster.sources.iter().all(|source| source.content.is_some());
+        let can_carry =
+            cluster.kind == Kind::Deployment && !workload.has(NOTIFY) && !cluster.flags.webhook && all_exist;
+        match rest.deploys[..] {
+            [] if (0..SOURCES.len()).all(is_back) => Some((Check::UndoneEditIsDropped, "the content is as it was")),
+            [deploy] if can_carry && last_edit < deploy => {
+                Some((Check::DeployCarriesEdit, "a deploy carries the edit"))
+            }
+            _ => None,
+        }
+    }
+}

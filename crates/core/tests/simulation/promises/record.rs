@@ -1,0 +1,149 @@
+//! What the checks share: the model's record of one workload, and of the write that is being judged.
+
+use std::rc::Rc;
+
+use jiff::Timestamp;
+use reloader_api::{Method, PastReload, Reload, ReloadStateStatus};
+
+use super::tally::Tally;
+use crate::cluster::{App, Cluster, SOURCES, Sender, State, Version, Workload, Write};
+
+/// A workload and its state just before an event or a request.
+pub struct Before {
+    pub workload: Option<Rc<Workload>>,
+    pub state: Option<Rc<State>>,
+}
+
+impl Before {
+    pub fn of(app: &App) -> Self {
+        Self { workload: app.live.clone(), state: app.state.clone() }
+    }
+
+    pub fn pauser(&self) -> Option<&'static str> {
+        self.workload.as_ref()?.pauser()
+    }
+
+    pub fn is_released(&self) -> bool {
+        self.state.as_ref().is_some_and(|state| state.is_released())
+    }
+}
+
+/// A request that took effect.
+pub struct Request {
+    pub write: Write,
+    pub sender: Sender,
+    pub reply_lost: bool,
+    pub before: Before,
+}
+
+/// A write of a workload's status.
+pub struct StatusWrite<'a> {
+    pub sender: &'a Sender,
+    pub old: Option<&'a ReloadStateStatus>,
+    pub new: &'a ReloadStateStatus,
+    /// The reloads that it adds to the history.
+    pub ended: Vec<&'a PastReload>,
+}
+
+impl StatusWrite<'_> {
+    /// The stored reload that it drops or replaces.
+    pub fn dropped_reload(&self) -> Option<&Reload> {
+        let old = self.old?.reload.as_ref()?;
+        match &self.new.reload {
+            Some(new) if new.id == old.id => None,
+            _ => Some(old),
+        }
+    }
+}
+
+/// A reload that the operator has stored in the state.
+pub struct Intent {
+    pub id: String,
+    pub method: Method,
+    pub stored_at: Version,
+    pub author: Sender,
+}
+
+impl Intent {
+    /// A pod that starts at this version or later reads everything that the reload is for.
+    pub fn content_version(&self) -> Version {
+        (0..SOURCES.len()).map(|source| self.author.had_seen.of_source(source)).max().unwrap()
+    }
+}
+
+/// A reload that has reached the workload.
+pub struct Delivery {
+    pub id: String,
+    pub method: Method,
+    pub version: Version,
+    pub at: Timestamp,
+}
+
+/// What has happened to a workload since a user created it. A version of 0 means never.
+#[derive(Default)]
+pub struct Record {
+    pub born: Version,
+    pub intents: Vec<Intent>,
+    pub deliveries: Vec<Delivery>,
+    /// The intents that were dropped unrecorded, after a user had skipped them or changed the workload.
+    pub given_up: Vec<String>,
+    /// The intents that a user has released.
+    pub released: Vec<String>,
+    /// The last moment at which it was in sync: its state said `Current`, and every replica had heard of everything.
+    pub in_sync_at: Version,
+    /// When its state got its first status, unless that is lost.
+    pub first_status_at: Version,
+    /// When its status was last lost, other than by an opt-out.
+    pub state_lost_at: Version,
+    /// When a rollback or a `kubectl replace` last changed its template.
+    pub undone_at: Version,
+    /// When a replica, a watch or a request last failed.
+    pub fault_at: Version,
+    /// When the Lease was last renewed.
+    pub renewed_at: Version,
+    /// The Lease had a watermark when it was created.
+    pub born_under_watermark: bool,
+    /// A leader that knew of its state has renewed the Lease.
+    pub in_watermark: bool,
+    /// The process that the quota last refused its state.
+    pub refused_process: Option<usize>,
+    /// When that process then renewed the Lease, if the workload has had no status since.
+    pub refusal_noted_at: Version,
+}
+
+impl Record {
+    pub fn intent(&self, id: &str) -> Option<&Intent> {
+        self.intents.iter().find(|intent| intent.id == id)
+    }
+
+    /// The first time that the reload reached the workload.
+    pub fn delivery(&self, id: &str) -> Option<&Delivery> {
+        self.deliveries.iter().find(|delivery| delivery.id == id)
+    }
+
+    pub fn was_undone_after(&self, id: &str) -> bool {
+        self.delivery(id).is_some_and(|delivery| self.undone_at > delivery.version)
+    }
+}
+
+/// Everything that a check of one workload may look at.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub cluster: &'a Cluster,
+    pub app: &'a App,
+    pub record: &'a Record,
+    pub tally: &'a Tally,
+}
+
+impl Context<'_> {
+    /// Whether the workload has fitted the description at any moment from `version` on.
+    pub fn was_since(&self, version: Version, description: impl Fn(&Workload) -> bool) -> bool {
+        self.app.versions_since(version).iter().any(|workload| description(workload))
+    }
+
+    /// Another install may have other rules, so its state of a workload that is not opted in is left to it.
+    pub fn is_left_by_other_install(&self) -> bool {
+        let foreign = self.app.state.as_ref().is_some_and(|state| state.spec.install.name != self.cluster.install());
+        foreign && !self.app.is_opted_in()
+    }
+}

@@ -1,0 +1,136 @@
+//! The checks by name, and how often each had something to check.
+
+use std::{cell::RefCell, collections::BTreeMap, fmt};
+
+use strum::VariantArray;
+
+use super::allowances::Allowance;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, VariantArray)]
+pub enum Check {
+    /// When the state says `Current`, and in the end, the pods have the content of their sources.
+    PodsAreCurrent,
+    /// An edit between a workload's creation and its first status is no baseline.
+    EditAfterCreation,
+    /// Nor is an edit after a deploy that added the source.
+    EditOfAddedSource,
+    /// Nor is an edit after a deploy that added the key.
+    EditOfAddedKey,
+    /// Nor is an edit that came with or after the removal of `ignore`.
+    EditOfUnignoredSource,
+    /// Nor is an edit while a quota refused the state.
+    EditUnderQuota,
+    /// No action comes before its intent is stored.
+    IntentComesFirst,
+
+    /// Every reload is for an edit that has not had one.
+    ReloadHasCause,
+    /// Content that is back before the debounce ends gives no reload.
+    UndoneEditIsDropped,
+    /// Nor does an edit that a deploy carries.
+    DeployCarriesEdit,
+    /// No intent is carried out twice.
+    CarriedOutOnce,
+    /// Not even if a webhook changed its marker.
+    MutatedPatchMadeOnce,
+    /// An eviction spares the pods that replace those it evicted.
+    EvictedOnce,
+    /// A Job that its user deletes after the replacement does not come back.
+    DeletedJobStaysDeleted,
+
+    /// The operator neither lifts nor takes over a user's pause.
+    UsersPauseIsKept,
+    /// In the end no Job is lost, no pause or stand-in is left, every request is handled, and nothing is written.
+    Settles,
+
+    /// A rollout is called complete only when its old pods are gone.
+    CompleteIsTrue,
+    /// A reload is called reverted only if somebody undid it.
+    RevertedIsTrue,
+    /// The state counts the reloads that were made.
+    CountIsTrue,
+    /// A state goes only with its workload or the opt-in.
+    StateIsKept,
+
+    Debounce,
+    Cooldown,
+    Window,
+    Hold,
+    /// `--max-concurrent-rollouts`.
+    Concurrency,
+    /// `--halt-after-failures`.
+    Halt,
+}
+
+#[derive(Debug)]
+pub struct Broken {
+    pub check: Check,
+    pub how: String,
+}
+
+pub type Verdict<T = ()> = Result<T, Broken>;
+
+impl fmt::Display for Broken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} failed: {}", self.check, self.how)
+    }
+}
+
+pub fn broken<T>(check: Check, how: impl Into<String>) -> Verdict<T> {
+    Err(Broken { check, how: how.into() })
+}
+
+#[derive(Default)]
+pub struct Tally {
+    /// How often each check was armed: its premise held, and no allowance applied.
+    armed: RefCell<BTreeMap<Check, u64>>,
+    /// How often each allowance kept a check from being applied.
+    allowed: RefCell<BTreeMap<Allowance, u64>>,
+    /// How many statuses were written with each reason.
+    pub reasons: BTreeMap<&'static str, u64>,
+}
+
+impl Tally {
+    pub fn arm(&self, check: Check) {
+        *self.armed.borrow_mut().entry(check).or_default() += 1;
+    }
+
+    /// Arms the check, and fails unless it `holds`.
+    pub fn require(&self, check: Check, holds: bool, how: &str) -> Verdict {
+        self.arm(check);
+        if holds { Ok(()) } else { broken(check, how) }
+    }
+
+    pub fn allow(&self, allowance: Allowance) {
+        *self.allowed.borrow_mut().entry(allowance).or_default() += 1;
+    }
+
+    pub fn times_armed(&self, check: Check) -> u64 {
+        self.armed.borrow().get(&check).copied().unwrap_or(0)
+    }
+
+    pub fn add(&mut self, other: Self) {
+        fn merge<K: Ord>(sums: &mut BTreeMap<K, u64>, counts: BTreeMap<K, u64>) {
+            for (key, count) in counts {
+                *sums.entry(key).or_default() += count;
+            }
+        }
+        merge(self.armed.get_mut(), other.armed.into_inner());
+        merge(self.allowed.get_mut(), other.allowed.into_inner());
+        merge(&mut self.reasons, other.reasons);
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "checks armed:")?;
+        for check in Check::VARIANTS {
+            writeln!(f, "{:>9} {check:?}", self.times_armed(*check))?;
+        }
+        writeln!(f, "allowances used:")?;
+        for allowance in Allowance::VARIANTS {
+            writeln!(f, "{:>9} {allowance:?}", self.allowed.borrow().get(allowance).unwrap_or(&0))?;
+        }
+        write!(f, "statuses written: {:?}", self.reasons)
+    }
+}

@@ -1,0 +1,75 @@
+//! The controls on when a workload is reloaded: debounce, cooldown, window and hold.
+
+use jiff::SignedDuration;
+use reloader_api::Method;
+
+use super::{
+    allowances::Allowance,
+    record::{Context, Intent},
+    tally::{Check, Verdict},
+};
+use crate::{
+    annotations::{Annotation, COOLDOWN, DEBOUNCE, HOLD, WINDOW},
+    cluster::{Edit, Sender, Workload},
+    history::Watch,
+};
+
+/// The window of every scenario is the first minute of five.
+const WINDOW_PERIOD_SECONDS: i64 = 300;
+const WINDOW_SECONDS: i64 = 60;
+
+fn duration(context: Context, annotation: Annotation) -> Option<SignedDuration> {
+    context.app.has(annotation).then(|| annotation.value.parse().unwrap())
+}
+
+/// Checks the moment at which a reload is decided. `cause` is the first edit that it is for.
+pub fn check_intent(context: Context, intent: &Intent, cause: Option<Edit>) -> Verdict {
+    let Context { cluster, record, tally, .. } = context;
+    let decided_at = intent.author.decided_at;
+    if record.released.contains(&intent.id) {
+        tally.allow(Allowance::Released);
+        return Ok(());
+    }
+
+    let debounce = duration(context, DEBOUNCE).unwrap_or(SignedDuration::from_secs(cluster.flags.debounce_seconds));
+    // During a pause nothing rolls, so there is nothing to wait for.
+    let paused = context.was_since(intent.author.had_seen[Watch::Workloads], Workload::is_paused);
+    if let Some(cause) = cause
+        && !debounce.is_zero()
+        && !paused
+    {
+        tally.require(Check::Debounce, decided_at >= cause.at + debounce, "a reload was decided too early")?;
+    }
+
+    let last = record.deliveries.iter().rfind(|delivery| delivery.method != Method::Notify);
+    if let (Some(cooldown), Some(last)) = (duration(context, COOLDOWN), last) {
+        if record.intent(&last.id).unwrap().stored_at < record.first_status_at {
+            tally.allow(Allowance::LostState);
+        } else if record.given_up.contains(&last.id) {
+            tally.allow(Allowance::UncountedReload);
+        } else {
+            tally.require(Check::Cooldown, decided_at >= last.at + cooldown, "a reload was decided too early")?;
+        }
+    }
+    Ok(())
+}
+
+/// Checks the moment at which a reload reaches the workload.
+pub fn check_delivery(context: Context, intent: &Intent, sender: &Sender) -> Verdict {
+    let Context { app, record, tally, .. } = context;
+    // The replacement of a Job is under way, and cannot be stopped, once there is a stand-in.
+    if intent.method == Method::ReplaceJob || record.released.contains(&intent.id) {
+        return Ok(());
+    }
+    if context.was_since(record.in_sync_at, |workload| workload.has(HOLD)) {
+        // Only a patch is conditional on the workload. Any other request can be overtaken by a hold.
+        let since = if intent.method == Method::Marker { context.cluster.version } else { sender.began_at };
+        let held = !context.was_since(since, |workload| !workload.has(HOLD));
+        tally.require(Check::Hold, !held, "a held workload was reloaded")?;
+    }
+    if app.has(WINDOW) {
+        let open = sender.decided_at.as_second() % WINDOW_PERIOD_SECONDS < WINDOW_SECONDS;
+        tally.require(Check::Window, open, "a reload began outside the window")?;
+    }
+    Ok(())
+}
