@@ -15,6 +15,7 @@ use reloader_core::{
     case::{Case, Setback},
     decide::{decide, pause},
     index::{Index, Object},
+    marker,
     state::Key,
     step::{Action, Admission, Step},
 };
@@ -90,6 +91,7 @@ impl Replica {
             unsure: BTreeSet::new(),
             pod_watches: BTreeMap::new(),
         };
+        replica.index.set_digest_key(client.digest_key.clone());
         for watch in WATCHES {
             replica.relist(cluster, watch);
         }
@@ -100,6 +102,7 @@ impl Replica {
         let feed = self.client.feed(watch);
         let objects = self.watches.list(cluster, watch).iter().map(|object| self.client.project(object)).collect();
         self.index.listed(&feed, objects, cluster.version);
+        self.index.read_policies();
         self.index.heard(&feed, whole_seconds(cluster.now));
     }
 
@@ -112,6 +115,7 @@ impl Replica {
             Verb::Deleted => self.index.deleted(&feed, &object),
             _ => self.index.applied(&feed, object, *verb == Verb::Added),
         }
+        self.index.read_policies();
         true
     }
 
@@ -287,23 +291,35 @@ impl Replica {
                         (None, None) => {}
                     }
                 }
+                self.index.read_policies();
                 case.learn_workload(self.index.case(&case.key));
             }
             (Reply::Patched(after), Step::Act(action)) => {
-                self.index.patched(case.subject.workload.as_ref().unwrap(), after);
-                if matches!(action, Action::Mark { .. }) {
+                self.index.patched(case.subject.workload.as_ref().unwrap(), after.clone());
+                self.index.read_policies();
+                if matches!(&action, Action::Mark { marker, .. } if marker::is_on(&after, marker)) {
                     return self.end(case, Some(cluster.now));
                 }
                 case.learn_workload(self.index.case(&case.key));
                 case.learned.done = Some(action);
             }
             (Reply::SourcesBehind(behind), _) => case.learned.sources_behind = Some(behind),
+            (Reply::Version(latest), Step::ReadVersion(kind)) => _ = case.learned.latest_versions.insert(kind, latest),
+            (Reply::Created(job), Step::Act(action)) => {
+                if action == Action::CreateStandIn {
+                    self.index.created_stand_in(job);
+                } else {
+                    self.index.offer(Object::Workload(job));
+                }
+                self.index.read_policies();
+                case.learned.done = Some(action);
+                return self.ask(run, Step::ReadWorkload, cluster);
+            }
             (Reply::Pods(pods), _) => case.learned.pods = Some(pods),
             (Reply::Conflict, Step::Act(_)) => return self.ask(run, Step::ReadWorkload, cluster),
             (Reply::Conflict, _) => return self.ask(run, Step::ReadState, cluster),
             (Reply::Done | Reply::Needless, Step::Act(action)) => {
-                use Action::{CreateStandIn, DeleteJob, DeleteStandIn, RestoreJob};
-                let on_job = matches!(action, CreateStandIn | DeleteJob | RestoreJob | DeleteStandIn);
+                let on_job = matches!(action, Action::DeleteJob | Action::DeleteStandIn);
                 case.learned.done = Some(action);
                 if on_job {
                     return self.ask(run, Step::ReadWorkload, cluster);
@@ -314,8 +330,11 @@ impl Replica {
                 case.learn_setback(Setback { obstacle, refused: matches!(failure, Reply::Refused) });
             }
             (_, step) => {
-                if !matches!(step, Step::ReadWorkload | Step::CheckSources) {
+                if !matches!(step, Step::ReadWorkload | Step::CheckSources | Step::ReadVersion(_)) {
                     self.unsure.insert(case.key.clone());
+                }
+                if case.managed().is_some() && case.status().is_none() {
+                    self.index.note_refused_state(&case.key.namespace, cluster.now);
                 }
                 return self.back_off(case, cluster);
             }

@@ -11,7 +11,7 @@ use reloader_core::{
     job,
     kind::{Family, Kind},
     marker,
-    object::Meta,
+    object::{DecodeError, Meta},
     pods::{self, Pods},
     rules::{Rules, Strategy},
     source::{Source, SourceKey},
@@ -31,6 +31,9 @@ pub enum Reply {
     Workload([Option<Arc<Workload>>; 2]),
     Patched(Arc<Workload>),
     SourcesBehind(bool),
+    Version(Version),
+    /// A Job or a stand-in was created.
+    Created(Arc<Workload>),
     Pods(Pods),
     Done,
     /// It succeeded and changed nothing.
@@ -46,7 +49,7 @@ pub struct Client {
     pub rules: Arc<Rules>,
     kind: Arc<Kind>,
     keys: Vec<Key>,
-    digest_key: DigestKey,
+    pub digest_key: Arc<DigestKey>,
     projected: RefCell<BTreeMap<Version, index::Object>>,
 }
 
@@ -75,7 +78,7 @@ impl Client {
             rules: Arc::new(rules),
             keys: cluster.apps.iter().map(|app| Key::of(&kind, NAMESPACE, &app.name)).collect(),
             kind,
-            digest_key: DigestKey::new(&cluster.key_version.to_be_bytes().repeat(4)).unwrap(),
+            digest_key: Arc::new(DigestKey::new(&cluster.key_version.to_be_bytes().repeat(4)).unwrap()),
             projected: RefCell::default(),
         })
     }
@@ -99,7 +102,6 @@ impl Client {
     }
 
     fn parse(&self, object: &Object) -> index::Object {
-        let bytes = |json: &Value| serde_json::to_vec(json).unwrap();
         match object {
             Object::Source(source) => {
                 let source = Source::parse(source.kind, &bytes(&source.json), &self.rules, Some(&self.digest_key));
@@ -144,6 +146,7 @@ impl Client {
             Step::ReadState => Reply::State(self.state(&app.state)),
             Step::ReadWorkload => Reply::Workload([self.workload(&app.live), self.workload(&app.stand_in)]),
             Step::CheckSources => Reply::SourcesBehind(self.is_behind(cluster, case)),
+            Step::ReadVersion(_) => Reply::Version(cluster.version),
             Step::ReadPods => {
                 Reply::Pods(Pods { at: whole_seconds(cluster.now), live: app.pods.iter().map(project_pod).collect() })
             }
@@ -228,9 +231,10 @@ impl Client {
             }
             Action::CreateStandIn if app.stand_in.is_some() => return None,
             Action::CreateStandIn => {
-                let stand_in = job::stand_in(&same(&app.live, &known.workload)?.json);
-                cluster.add_stand_in(number, OPERATOR, stand_in);
-                Write::CreateStandIn
+                let stand_in = job::stand_in(&bytes(&same(&app.live, &known.workload)?.json), Some(&self.digest_key));
+                cluster.add_stand_in(number, OPERATOR, to_json(stand_in));
+                let created = self.workload(&cluster.apps[number].stand_in)?;
+                return Some((Reply::Created(created), Some(Write::CreateStandIn)));
             }
             Action::DeleteJob => {
                 if app.live.as_ref()?.version != known.workload.as_ref()?.meta.version {
@@ -242,9 +246,10 @@ impl Client {
             }
             Action::RestoreJob if app.live.is_some() => return None,
             Action::RestoreJob => {
-                let job = job::restored(&same(&app.stand_in, &known.stand_in)?.json).unwrap();
-                cluster.add_workload(number, OPERATOR, job);
-                Write::RestoreJob
+                let job = job::restored(&bytes(&same(&app.stand_in, &known.stand_in)?.json));
+                cluster.add_workload(number, OPERATOR, to_json(job));
+                let created = self.workload(&cluster.apps[number].live)?;
+                return Some((Reply::Created(created), Some(Write::RestoreJob)));
             }
             Action::DeleteStandIn => {
                 same(&app.stand_in, &known.stand_in)?;
@@ -266,6 +271,14 @@ impl Client {
 /// The stored object, if it is the one that `known` is a version of.
 fn same<'a>(stored: &'a Option<Rc<model::Workload>>, known: &Option<Arc<Workload>>) -> Option<&'a model::Workload> {
     stored.as_deref().filter(|stored| stored.uid == known.as_ref().unwrap().meta.uid)
+}
+
+fn bytes(json: &Value) -> Vec<u8> {
+    serde_json::to_vec(json).unwrap()
+}
+
+fn to_json(job: Result<job::Manifest, DecodeError>) -> Value {
+    serde_json::from_slice(&job.unwrap().to_json()).unwrap()
 }
 
 fn project_pod(pod: &model::Pod) -> pods::Pod {

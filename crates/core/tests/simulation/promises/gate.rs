@@ -42,7 +42,7 @@ impl Gate {
         let allowance = match event {
             Release(_) => Allowance::Released,
             DeleteState(_) | WipeStatus(_) => Allowance::LostState,
-            Skip(_) | Annotate(..) | Rollback(_) | Replace(_) | Pause(_) | InheritPause(_) => {
+            Skip(_) | Annotate(..) | Rollback(_) | Replace(_) | Pause(_) | Resume(_) | InheritPause(_) => {
                 Allowance::RolloutInterrupted
             }
             // A deploy can take an eviction over, and the rollout is then the user's.
