@@ -184,6 +184,11 @@ impl Index {
         let now = space.shelf.sources.get(key).map(|source| source.flags);
         for (name, entry) in &mut space.entries {
             let Some(policy) = entry.policy.as_ref().filter(|policy| policy.selection.considers(key)) else { continue };
+            // Pods that start while a source is ignored read edits that nothing notes. If the content from before
+            // were kept, a write that restores it and removes `ignore` would look like no change.
+            if now.is_some() && policy.selection.rule(key, now).is_err() {
+                entry.priors.remove(key);
+            }
             if let Some((version, before)) = &change
                 && *version > entry.since
                 && let was = before.as_ref().map(|before| before.flags)

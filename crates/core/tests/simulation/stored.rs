@@ -297,3 +297,16 @@ fn a_deleted_source_that_came_and_went_behind_a_new_leaders_watch() {
     ];
     check(Setup { kind: Deployment, flags, apps }, events);
 }
+
+/// An edit comes before the first status, the source is then ignored, and pods start. One write takes the edit back and
+/// removes `ignore`. What the source held before the first edit no longer says what the pods have.
+#[test]
+fn an_edit_that_removes_ignore_and_restores_content_from_before_the_first_status() {
+    let flags = Flags::USUAL;
+    let apps = vec![Shape { annotations: vec![AUTO], replicas: 2, names_keys: false, gives_up: true }];
+    #[rustfmt::skip]
+    let events = vec![
+        Edit { source: 1, key: 0, value: 0 }, Deploy(0), Ignore(1), Run(1000), EditAndUnignore { source: 1, value: 1 },
+    ];
+    check(Setup { kind: Deployment, flags, apps }, events);
+}
