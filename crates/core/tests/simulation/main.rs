@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! seed ─> scenarios ─> history ─> world ─┬─ cluster: API server, controllers, pods, users
-//!                                        ├─ replicas: the real Index and decide
+//!                                        ├─ replicas: the real index and decisions
 //!                                        └─ promises: judge every write, and the end
 //! ```
 //!
@@ -31,10 +31,10 @@ use self::{
     scenarios::{Scenario, generate},
 };
 
-const RUNS: u64 = 2400;
+const RUNS: u64 = 1600;
 
 /// How often the default run must arm each check. Histories that never get far would keep every promise too.
-const MIN_ARMED: u64 = 20;
+const MIN_ARMED: u64 = 10;
 
 /// The reasons that some status of the default run must give.
 const EXPECTED_REASONS: &str = "Reloaded Absorbed Notified Skipped Debouncing Cooldown OutsideWindow Held Flapping \

@@ -190,8 +190,12 @@ impl Scenario {
         let edit = edit(rng, app, source);
         match self {
             Self::NewSources => {
-                let deploy = pick(rng, &[ToggleSource(app), ToggleKey(app), Create(app)]);
-                let edit = Edit { source: pick(rng, &[0, 2, 2]), key: rng.usize(..2), value: rng.u8(0..=3) };
+                let value = rng.u8(0..=4);
+                let (deploy, edit) = match rng.u8(..5) {
+                    0 => (Create(app), edit),
+                    1 | 2 => (ToggleSource(app), Edit { source: SOURCES.len() - 1, key: 0, value }),
+                    _ => (ToggleKey(app), Edit { source, key: 1, value }),
+                };
                 vec![Kill, deploy, Control(app, 9), delay, edit, Restart]
             }
             Self::Ignores => {
@@ -206,7 +210,10 @@ impl Scenario {
                 vec![Mutate(app, pick(rng, &[Mutation::RenameVariables, Mutation::StripAndStamp])), edit]
             }
             Self::Jobs => vec![edit, Pass(3000), Control(app, 1), Work(rng.usize(3..12)), DeleteReplacement(app)],
-            Self::Markers | Self::Evictions => vec![Run(25_000), edit, pick(rng, &[Deploy(app), Undo(source)])],
+            Self::Waits => vec![edit, Run(15_000), self::edit(rng, app, source), Run(70_000)],
+            Self::Markers | Self::Evictions | Self::Pauses => {
+                vec![Run(25_000), edit, pick(rng, &[Deploy(app), Undo(source)])]
+            }
             _ => Vec::new(),
         }
     }
@@ -243,7 +250,7 @@ pub fn generate(seed: u64) -> History {
                 Event::Freeze(2000),
                 Event::Work(rng.usize(1..9)),
             ]),
-            5 if rng.bool() => events.extend(scenario.episode(rng, app, source)),
+            5 if scenario == Scenario::NewSources || rng.bool() => events.extend(scenario.episode(rng, app, source)),
             _ => events.push(pick(rng, &makers)(rng, app, source)),
         }
     }

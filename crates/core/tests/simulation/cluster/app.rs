@@ -1,6 +1,6 @@
 //! Everything under one workload's name, and the writes that create, change and delete the workload.
 
-use std::rc::Rc;
+use std::{collections::BTreeSet, rc::Rc};
 
 use reloader_api::ReloadStateStatus;
 use serde_json::{Map, Value, json};
@@ -135,7 +135,16 @@ impl Cluster {
         metadata["generation"] = 1.into();
         metadata["creationTimestamp"] = json!(created);
         let managers = [(manager, Manager { time: created, owns_template: true, ..Manager::default() })].into();
-        let mut workload = Workload { kind: self.kind, uid, version: 0, created, stands_in_for: None, json, managers };
+        let mut workload = Workload {
+            kind: self.kind,
+            uid,
+            version: 0,
+            created,
+            stands_in_for: None,
+            json,
+            managers,
+            markers: BTreeSet::new(),
+        };
         workload.write_managed_fields();
         workload
     }

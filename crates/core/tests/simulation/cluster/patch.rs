@@ -1,8 +1,13 @@
 //! The operator's patches: the part of JSON Patch that it uses, and the admission webhooks that change them.
 
+use std::rc::Rc;
+
 use serde_json::{Value, json};
 
-use super::{Cluster, OPERATOR, workload::template_mut};
+use super::{
+    Cluster, OPERATOR,
+    workload::{marker_names, template_mut},
+};
 use crate::history::Mutation;
 
 impl Cluster {
@@ -17,6 +22,7 @@ impl Cluster {
         }
         apply(&mut new, changes);
         let template = template_mut(self.kind, &mut new);
+        Rc::make_mut(self.apps[number].live.as_mut()?).markers.extend(marker_names(template));
         if let Some(mutation) = self.apps[number].mutation
             && template != old.template()
         {

@@ -1,6 +1,6 @@
 //! One version of a workload. It is JSON, so that the real projection reads it and the real patches write it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use reloader_api::SourceKind;
@@ -23,6 +23,8 @@ pub const KUBECTL: &str = "kubectl";
 /// The operator's field manager.
 pub const OPERATOR: &str = "reloader-rs";
 
+const MARKER_ANNOTATION: &str = "reloader.stakater.com/last-reloaded-from";
+
 /// Where a template lists the sources that it uses.
 const REFERENCES: &str = "/spec/volumes/0/projected/sources";
 
@@ -36,6 +38,9 @@ pub struct Workload {
     pub stands_in_for: Option<String>,
     pub json: Value,
     pub(super) managers: BTreeMap<&'static str, Manager>,
+    /// The names of the markers that the operator owns. managedFields are worked out before admission, so these
+    /// include the ones that a webhook has renamed or removed.
+    pub(super) markers: BTreeSet<String>,
 }
 
 /// An entry of managedFields.
@@ -88,6 +93,14 @@ fn template_path(kind: Kind) -> &'static [&'static str] {
 
 pub(super) fn template_mut(kind: Kind, object: &mut Value) -> &mut Value {
     template_path(kind).iter().fold(object, |at, field| &mut at[field])
+}
+
+/// The names of the variables and the annotation by which the template is marked.
+pub(super) fn marker_names(template: &Value) -> BTreeSet<String> {
+    let variables = template["spec"]["containers"][0]["env"].as_array().into_iter().flatten();
+    let names = variables.filter_map(|variable| variable["name"].as_str()).filter(|name| name.starts_with("STAKATER_"));
+    let annotation = template["metadata"]["annotations"].get(MARKER_ANNOTATION).map(|_| MARKER_ANNOTATION);
+    names.chain(annotation).map(str::to_owned).collect()
 }
 
 impl Workload {
@@ -154,6 +167,10 @@ impl Workload {
         let has_paused_at = self.annotation(PAUSED_AT).is_some();
         let paused_at_changed = self.annotation(PAUSED_AT) != old.annotation(PAUSED_AT);
 
+        if template_changed && writer != OPERATOR {
+            let removed = &marker_names(old.template()) - &marker_names(template);
+            self.markers.retain(|name| marked && !removed.contains(name));
+        }
         self.managers.entry(writer).or_default().time = time;
         for (name, manager) in &mut self.managers {
             // Several managers share the template, until the last marker is gone.
@@ -181,6 +198,18 @@ impl Workload {
             let mut fields = json!({});
             for (_, path) in paths.into_iter().filter(|(owned, _)| *owned) {
                 *path.iter().fold(&mut fields, |at, field| &mut at[format!("f:{field}")]) = json!({});
+            }
+            if *name == OPERATOR && manager.owns_template {
+                let template =
+                    template_path(self.kind).iter().fold(&mut fields, |at, field| &mut at[format!("f:{field}")]);
+                for marker in &self.markers {
+                    if marker == MARKER_ANNOTATION {
+                        template["f:metadata"]["f:annotations"][format!("f:{marker}")] = json!({});
+                    } else {
+                        let container = &mut template["f:spec"]["f:containers"][r#"k:{"name":"app"}"#];
+                        container["f:env"][format!(r#"k:{{"name":"{marker}"}}"#)] = json!({});
+                    }
+                }
             }
             json!({ "manager": name, "time": manager.time, "fieldsV1": fields })
         };

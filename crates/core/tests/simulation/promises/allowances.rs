@@ -35,6 +35,8 @@ pub enum Allowance {
     StrategyChanged,
     /// "A marker that is taken out before the state records it".
     MarkerRemovedUnrecorded,
+    /// "A patch whose marker admission removes", if its reply is lost and it shares a second with the last reload.
+    MutatedPatchUndated,
     /// "Webhook calls", which are made at least once.
     WebhookRepeated,
     /// "A delete of a Job's replacement before any running replica has seen it".
@@ -47,7 +49,7 @@ pub enum Allowance {
     LeftByOtherInstall,
 
     // 4. Honest state. Each holds for one reload.
-    /// "A rollback in mid-rollout to a marker that is older than the state's history".
+    /// "A rollback in mid-rollout to a marker that is older than the state's history", or of a reload whose marker admission removed.
     RollbackToForgottenMarker,
     /// "A reload that is given up before the state records it" is not counted, and starts no cooldown.
     UncountedReload,

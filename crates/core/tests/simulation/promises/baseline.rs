@@ -94,8 +94,10 @@ pub fn expect(context: Context, write: &StatusWrite, source: usize, start: Start
     let watched = edits
         .first()
         .is_some_and(|first| listed.of_source(source) < first.version && listed[Watch::Workloads] < first.version);
+    // A workload that replaces another of its name can be found by a live read, before its watch shows its creation.
+    let saw_start = start.cause == Cause::Unignored || write.sender.had_seen[Watch::Workloads] >= start.version;
     // A deletion leaves nothing behind that could be put in order with the workload's events.
-    if watched && !edits.iter().any(Edit::creates_or_deletes) {
+    if watched && saw_start && !edits.iter().any(Edit::creates_or_deletes) {
         return Expectation::Reload(check);
     }
 

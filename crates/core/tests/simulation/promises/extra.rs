@@ -7,12 +7,12 @@ use reloader_api::{Method, Reason, Stage};
 use super::{
     allowances::Allowance,
     baseline::Start,
-    record::{Before, Context, Intent, Request, StatusWrite},
+    record::{Before, Context, Delivery, Intent, Request, StatusWrite},
     tally::{Check, Verdict, broken},
 };
 use crate::{
     annotations::{AUTO, EVICT},
-    cluster::{Edit, KEYS, OPERATOR, SOURCES, Sender, Version, Watches},
+    cluster::{Edit, KEYS, OPERATOR, SOURCES, Sender, Version, Watches, whole_seconds},
     history::{Event, Watch},
 };
 
@@ -147,8 +147,8 @@ impl NothingExtra {
 
     /// Checks that a new intent has a cause. Returns the first edit that it is for, unless it needs an allowance.
     pub fn check_intent(&mut self, context: Context, intent: &Intent, before: &Before) -> Verdict<Option<Edit>> {
-        let stage = context.app.own_status(before.state.as_deref()).and_then(|it| Some(it.reload.as_ref()?.stage));
-        if stage == Some(Stage::Reverted) && before.is_released() {
+        let previous = context.app.own_status(before.state.as_deref()).and_then(|status| status.reload.as_ref());
+        if previous.is_some_and(|reload| context.record.was_undone_after(&reload.id)) && before.is_released() {
             self.allowed_repeat = Some((Allowance::Released, intent.stored_at));
         }
         let allowed = self.allowed_edits.iter().find(|allowed| {
@@ -174,6 +174,7 @@ impl NothingExtra {
             None => tally.arm(check),
             Some(_) if intent.method == Method::Webhook => tally.allow(Allowance::WebhookRepeated),
             Some(earlier) if record.undone_at > earlier.version => tally.allow(Allowance::MarkerRemovedUnrecorded),
+            Some(earlier) if is_hidden_by_mutation(context, earlier) => tally.allow(Allowance::MutatedPatchUndated),
             Some(_) => return broken(check, "one intent was carried out twice"),
         }
 
@@ -200,6 +201,13 @@ impl NothingExtra {
         let first = *self.first_evictions.entry(id.to_owned()).or_insert(context.cluster.version);
         context.tally.require(Check::EvictedOnce, pod < first, "a replacement was evicted in its turn")
     }
+}
+
+/// Whether only the reply showed that a patch was made, and a fault has kept that from being recorded.
+fn is_hidden_by_mutation(context: Context, patch: &Delivery) -> bool {
+    let previous_reload = context.app.status().and_then(|status| status.last_reload_time);
+    let same_second = previous_reload.is_some_and(|time| whole_seconds(time) >= whole_seconds(patch.at));
+    patch.mutated && same_second && context.record.fault_at >= patch.version
 }
 
 /// The first edit after these versions that calls for a reload, among those that the sender can have seen.

@@ -26,7 +26,7 @@ pub fn check_ending(context: Context, past: &PastReload) -> Verdict<Option<Allow
         return Ok(None);
     }
     let replaced = app.pods.iter().all(|pod| pod.born > delivery.version || pod.started >= intent.content_version());
-    if !replaced && record.was_undone_after(&past.id) && has_forgotten_marker(context) {
+    if !replaced && record.was_undone_after(&past.id) && (delivery.mutated || has_forgotten_marker(context)) {
         tally.allow(Allowance::RollbackToForgottenMarker);
         return Ok(Some(Allowance::RollbackToForgottenMarker));
     }

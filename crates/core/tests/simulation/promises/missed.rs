@@ -41,11 +41,16 @@ impl Input {
 
     /// The value that a record stands for. That of a deleted source stands for its last content.
     fn recorded_value(self, context: Context, record: &SourceRecord) -> Value {
-        if record.digest.is_none() || record.deletion_applied {
+        let Some(digest) = &record.digest else { return None };
+        let source = &context.cluster.sources[self.source];
+        if record.deletion_applied {
             return None;
         }
-        let edits = context.cluster.sources[self.source].edits_between(0, version(record));
-        self.value(edits.iter().rev().find_map(|edit| edit.after))
+        if record.deleted_at.is_none() {
+            return self.value(source.content_at(version(record)));
+        }
+        // Its version is that of the deletion, so an earlier record has to say what the digest stands for.
+        self.value(source.content_at(context.record.digests[digest]))
     }
 }
 
@@ -101,7 +106,15 @@ impl NothingMissed {
     /// Ends the allowances for values that the status has left behind, and grants those that its new records call for.
     pub fn on_status(&mut self, context: Context, write: &StatusWrite) {
         for input in Input::all() {
-            let Some(record) = input.record(Some(write.new)) else { continue };
+            let Some(record) = input.record(Some(write.new)) else {
+                // A source that only a pattern would match has no record while it does not exist.
+                let seen = write.sender.had_seen.of_source(input.source);
+                if write.old.is_none() && context.cluster.sources[input.source].content_at(seen).is_none() {
+                    let absent = SourceRecord { resource_version: Some(seen.to_string()), ..SourceRecord::default() };
+                    self.on_first_record(context, write, input, &absent);
+                }
+                continue;
+            };
             let value = input.recorded_value(context, record);
             self.grants.retain(|grant| grant.input != input || grant.value == value);
 

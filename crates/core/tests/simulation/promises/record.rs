@@ -1,6 +1,6 @@
 //! What the checks share: the model's record of one workload, and of the write that is being judged.
 
-use std::rc::Rc;
+use std::{collections::BTreeMap, rc::Rc};
 
 use jiff::Timestamp;
 use reloader_api::{Method, PastReload, Reload, ReloadStateStatus};
@@ -77,6 +77,8 @@ pub struct Delivery {
     pub method: Method,
     pub version: Version,
     pub at: Timestamp,
+    /// A webhook was changing the patches of the workload.
+    pub mutated: bool,
 }
 
 /// What has happened to a workload since a user created it. A version of 0 means never.
@@ -85,6 +87,8 @@ pub struct Record {
     pub born: Version,
     pub intents: Vec<Intent>,
     pub deliveries: Vec<Delivery>,
+    /// For each digest that a status has had, a version at which its source had that content.
+    pub digests: BTreeMap<String, Version>,
     /// The intents that were dropped unrecorded, after a user had skipped them or changed the workload.
     pub given_up: Vec<String>,
     /// The intents that a user has released.
@@ -119,6 +123,18 @@ impl Record {
     /// The first time that the reload reached the workload.
     pub fn delivery(&self, id: &str) -> Option<&Delivery> {
         self.deliveries.iter().find(|delivery| delivery.id == id)
+    }
+
+    pub fn note_digests(&mut self, status: &ReloadStateStatus) {
+        for source in &status.sources {
+            let (Some(digest), Some(version)) = (&source.digest, &source.resource_version) else { continue };
+            if source.deleted_at.is_none() {
+                self.digests.insert(digest.clone(), version.parse().unwrap());
+            } else {
+                // A source that is deleted before its first record is recorded with the content that it had at first.
+                self.digests.entry(digest.clone()).or_insert(self.born.max(self.in_sync_at));
+            }
+        }
     }
 
     pub fn was_undone_after(&self, id: &str) -> bool {

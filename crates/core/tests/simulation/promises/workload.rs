@@ -196,6 +196,7 @@ impl WorkloadChecks {
         if old.is_none() {
             self.record.first_status_at = cluster.version;
         }
+        self.record.note_digests(new);
         self.note_given_up(cluster, &write);
         self.extra.on_status(self.record.context(self.number, cluster, tally), &write);
 
@@ -267,7 +268,13 @@ impl WorkloadChecks {
         self.extra.check_delivery(context, intent)?;
         waits::check_delivery(context, intent, sender)?;
         self.gate.on_delivery(context, intent);
-        let delivery = Delivery { id: id.to_owned(), method: intent.method, version: cluster.version, at: cluster.now };
+        let delivery = Delivery {
+            id: id.to_owned(),
+            method: intent.method,
+            version: cluster.version,
+            at: cluster.now,
+            mutated: context.app.mutation.is_some(),
+        };
         self.record.deliveries.push(delivery);
         Ok(())
     }
