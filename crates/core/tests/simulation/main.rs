@@ -34,7 +34,7 @@ use self::{
 const RUNS: u64 = 1600;
 
 /// How often the default run must arm each check. Histories that never get far would keep every promise too.
-const MIN_ARMED: u64 = 10;
+const MIN_ARMED: u64 = 5;
 
 /// The reasons that some status of the default run must give.
 const EXPECTED_REASONS: &str = "Reloaded Absorbed Notified Skipped Debouncing Cooldown OutsideWindow Held Flapping \

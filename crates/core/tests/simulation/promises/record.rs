@@ -125,14 +125,16 @@ impl Record {
         self.deliveries.iter().find(|delivery| delivery.id == id)
     }
 
-    pub fn note_digests(&mut self, status: &ReloadStateStatus) {
+    pub fn note_digests(&mut self, status: &ReloadStateStatus, sender: &Sender) {
         for source in &status.sources {
             let (Some(digest), Some(version)) = (&source.digest, &source.resource_version) else { continue };
             if source.deleted_at.is_none() {
                 self.digests.insert(digest.clone(), version.parse().unwrap());
             } else {
-                // A source that is deleted before its first record is recorded with the content that it had at first.
-                self.digests.entry(digest.clone()).or_insert(self.born.max(self.in_sync_at));
+                // A source that is deleted before its first record is recorded as the sender first saw it.
+                let number = SOURCES.iter().position(|(_, name)| *name == source.name).unwrap();
+                let first_seen = sender.listed.of_source(number).max(self.born).max(self.in_sync_at);
+                self.digests.entry(digest.clone()).or_insert(first_seen);
             }
         }
     }

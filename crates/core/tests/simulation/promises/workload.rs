@@ -196,7 +196,7 @@ impl WorkloadChecks {
         if old.is_none() {
             self.record.first_status_at = cluster.version;
         }
-        self.record.note_digests(new);
+        self.record.note_digests(new, &request.sender);
         self.note_given_up(cluster, &write);
         self.extra.on_status(self.record.context(self.number, cluster, tally), &write);
 
