@@ -4,31 +4,15 @@
 //! remains happens often enough to meet itself.
 
 use fastrand::Rng;
-use jiff::SignedDuration;
-use reloader_core::{
-    kind::Family,
-    rules::{Rules, Strategy},
-};
+use strum::VariantArray;
 
 use crate::{
-    cluster::{BAD, SOURCES, WATCHES},
-    history::{Annotation, Event, Fault, History, Role, Setup, Shape},
+    annotations::*,
+    cluster::{BAD, SOURCES},
+    history::{Event, Fault, Flags, History, Kind, Mutation, Role, Setup, Shape, WATCHES},
 };
 
-pub const AUTO: Annotation = ("reloader.stakater.com/auto", "true");
-pub const NAMED: Annotation = ("configmap.reloader.stakater.com/reload", "conf.g,fl.gs");
-pub const NAMED_SECRET: Annotation = ("secret.reloader.stakater.com/reload", "secret");
-pub const PAUSE: Annotation = ("deployment.reloader.stakater.com/pause-period", "20s");
-pub const ANNOTATIONS: Annotation = ("reloader.rs/strategy", "annotations");
-pub const EVICT: Annotation = ("reloader.rs/strategy", "evict");
-pub const NOTIFY: Annotation = ("reloader.rs/strategy", "notify");
-pub const USED_KEYS: Annotation = ("reloader.rs/keys", "used");
-pub const DEBOUNCE: Annotation = ("reloader.rs/debounce", "10s");
-pub const COOLDOWN: Annotation = ("reloader.rs/cooldown", "1m");
-pub const HOLD: Annotation = ("reloader.rs/hold", "true");
-pub const WINDOW: [Annotation; 2] = [("reloader.rs/window", "*/5 * * * *"), ("reloader.rs/window-duration", "1m")];
-
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, VariantArray)]
 pub enum Scenario {
     Markers,
     Pauses,
@@ -42,12 +26,11 @@ pub enum Scenario {
     Gate,
     Halts,
     Switches,
+    NewSources,
+    Ignores,
+    Quotas,
+    Mutations,
 }
-
-pub const SCENARIOS: [Scenario; 12] = {
-    use Scenario::*;
-    [Markers, Pauses, Evictions, Keys, CreateAndDelete, CronJobs, Jobs, Webhook, Waits, Gate, Halts, Switches]
-};
 
 /// Makes an event for a workload and a source.
 type Maker = fn(&mut Rng, usize, usize) -> Event;
@@ -62,6 +45,10 @@ fn role(rng: &mut Rng) -> Role {
 
 fn edit(rng: &mut Rng, _: usize, source: usize) -> Event {
     Event::Edit { source, key: pick(rng, &[0, 0, 1]), value: pick(rng, &[0, 1, 2, 2, 3, 3]) }
+}
+
+fn edit_and_unignore(rng: &mut Rng, source: usize) -> Event {
+    Event::EditAndUnignore { source, value: rng.u8(0..=3) }
 }
 
 fn progress(rng: &mut Rng, app: usize) -> Event {
@@ -115,37 +102,34 @@ const OTHER_WRITERS: &[Maker] = &[
     |rng, app, _| pick(rng, &[Event::Pause(app), Event::Resume(app), Event::Resume(app), Event::InheritPause(app)]),
 ];
 
-const POISON: Maker = |_, _, _| Event::Edit { source: 0, key: 0, value: BAD };
+const BAD_EDIT: Maker = |_, _, _| Event::Edit { source: 0, key: 0, value: BAD };
 
 impl Scenario {
     pub fn of(seed: u64) -> Self {
-        SCENARIOS[seed as usize % SCENARIOS.len()]
+        Self::VARIANTS[seed as usize % Self::VARIANTS.len()]
     }
 
     fn setup(self, rng: &mut Rng) -> Setup {
         use Scenario::*;
         let gated = matches!(self, Gate | Halts);
-        let rules = Rules {
-            strategy: pick(rng, &[Strategy::EnvVars, Strategy::Annotations]),
-            debounce: SignedDuration::from_secs(pick(rng, &[0, 2])),
-            rollout_timeout: SignedDuration::from_mins(1),
+        let flags = Flags {
+            annotation_markers: pick(rng, &[false, true]),
+            debounce_seconds: pick(rng, &[0, 2]),
             reload_on_create: self == CreateAndDelete && rng.bool(),
             reload_on_delete: self == CreateAndDelete && rng.bool(),
             webhook: self == Webhook,
             max_concurrent_rollouts: gated.then(|| rng.usize(1..=2)),
             halt_after_failures: (self == Halts).then(|| pick(rng, &[1, 1, 2])),
-            ..Rules::default()
+            ..Flags::USUAL
         };
-        let family = match self {
-            Jobs => Family::Job,
-            CronJobs | Webhook => Family::CronJob,
-            Waits | Switches => {
-                pick(rng, &[Family::Deployment, Family::Deployment, Family::Deployment, Family::CronJob])
-            }
-            _ => Family::Deployment,
+        let kind = match self {
+            Jobs => Kind::Job,
+            CronJobs | Webhook => Kind::CronJob,
+            Waits | Switches => pick(rng, &[Kind::Deployment, Kind::Deployment, Kind::Deployment, Kind::CronJob]),
+            _ => Kind::Deployment,
         };
         let count = if gated { rng.usize(3..=4) } else { 1 };
-        Setup { family, rules, apps: (0..count).map(|_| self.shape(rng)).collect() }
+        Setup { kind, flags, apps: (0..count).map(|_| self.shape(rng)).collect() }
     }
 
     fn shape(self, rng: &mut Rng) -> Shape {
@@ -156,23 +140,30 @@ impl Scenario {
             Pauses => &[PAUSE],
             Evictions => &[EVICT],
             Keys => pick(rng, &[&[USED_KEYS][..], &[USED_KEYS], &[]]),
-            Waits => pick(rng, &[&[DEBOUNCE][..], &[COOLDOWN], &WINDOW, &[HOLD], &[EVICT], &[PAUSE, COOLDOWN]]),
+            Waits => pick(
+                rng,
+                &[&[DEBOUNCE][..], &[COOLDOWN], &[WINDOW, WINDOW_DURATION], &[HOLD], &[EVICT], &[PAUSE, COOLDOWN]],
+            ),
+            NewSources => pick(rng, &[&[USED_KEYS][..], &[USED_KEYS], &[], &[EVICT]]),
+            Ignores | Quotas => pick(rng, &[&[][..], &[], &[EVICT]]),
+            Mutations => pick(rng, &[&[][..], &[], &[PAUSE]]),
             Gate | Halts | Switches => pick(rng, &[&[][..], &[], &[PAUSE], &[EVICT]]),
             _ => &[],
         };
         let annotations = [opt_in, more].concat();
-        Shape { annotations, replicas: rng.usize(1..=2), names_keys: self == Keys, gives_up: rng.bool() }
+        let names_keys = self == Keys || more.contains(&USED_KEYS);
+        Shape { annotations, replicas: rng.usize(1..=2), names_keys, gives_up: rng.bool() }
     }
 
     /// What may happen in it, and what does in each of its histories.
-    fn makers(self, family: Family) -> (Vec<Maker>, Maker) {
+    fn makers(self, kind: Kind) -> (Vec<Maker>, Maker) {
         use Scenario::*;
-        let other_writers = if family == Family::Deployment { OTHER_WRITERS } else { &[] };
+        let other_writers = if kind == Kind::Deployment { OTHER_WRITERS } else { &[] };
         let optional = match self {
             // No gate can hold against a second leader.
-            Gate => [ROUTINE, FAULTS, MISHAPS, other_writers, &[POISON]].concat(),
+            Gate => [ROUTINE, FAULTS, MISHAPS, other_writers, &[BAD_EDIT]].concat(),
             Halts => [ROUTINE, FAULTS].concat(),
-            Markers | Evictions => [ROUTINE, FAULTS, TWO_LEADERS, MISHAPS, other_writers, &[POISON]].concat(),
+            Markers | Evictions => [ROUTINE, FAULTS, TWO_LEADERS, MISHAPS, other_writers, &[BAD_EDIT]].concat(),
             _ => [ROUTINE, FAULTS, TWO_LEADERS, MISHAPS, other_writers].concat(),
         };
         let essential: Maker = match self {
@@ -181,11 +172,50 @@ impl Scenario {
             },
             CreateAndDelete => |_, _, source| Event::DeleteSource(source),
             Waits => |rng, app, source| if rng.bool() { Event::Annotate(app, HOLD) } else { edit(rng, app, source) },
-            Halts => POISON,
+            Halts => BAD_EDIT,
+            NewSources => |rng, app, _| pick(rng, &[Event::ToggleSource(app), Event::ToggleKey(app)]),
+            Ignores => |rng, _, source| if rng.bool() { Event::Ignore(source) } else { edit_and_unignore(rng, source) },
+            Quotas => |rng, app, source| if rng.u8(..3) == 0 { Event::Quota } else { edit(rng, app, source) },
+            Jobs => |rng, app, source| if rng.bool() { Event::DeleteReplacement(app) } else { edit(rng, app, source) },
             Switches => |rng, app, _| Event::Annotate(app, pick(rng, &[ANNOTATIONS, EVICT, NOTIFY])),
             _ => edit,
         };
         (optional, essential)
+    }
+
+    /// The events that lead to the situation which the scenario is about, where chance alone would seldom find them.
+    fn episode(self, rng: &mut Rng, app: usize, source: usize) -> Vec<Event> {
+        use Event::*;
+        let delay = Pass(pick(rng, &[0, 1000, 3000]));
+        let edit = edit(rng, app, source);
+        match self {
+            Self::NewSources => {
+                let value = rng.u8(0..=4);
+                let (deploy, edit) = match rng.u8(..5) {
+                    0 => (Create(app), edit),
+                    1 | 2 => (ToggleSource(app), Edit { source: SOURCES.len() - 1, key: 0, value }),
+                    _ => (ToggleKey(app), Edit { source, key: 1, value }),
+                };
+                vec![Kill, deploy, Control(app, 9), delay, edit, Restart]
+            }
+            Self::Ignores => {
+                let outage = if rng.bool() { [Kill, Restart] } else { [Work(1), Work(1)] };
+                vec![Ignore(source), Run(1000), Renew, outage[0], delay, edit_and_unignore(rng, source), outage[1]]
+            }
+            Self::Quotas => {
+                let need = pick(rng, &[Create(app), DeleteState(app)]);
+                vec![Quota, need, Run(1000), Renew, delay, edit, Restart, Quota]
+            }
+            Self::Mutations => {
+                vec![Mutate(app, pick(rng, &[Mutation::RenameVariables, Mutation::StripAndStamp])), edit]
+            }
+            Self::Jobs => vec![edit, Pass(3000), Control(app, 1), Work(rng.usize(3..12)), DeleteReplacement(app)],
+            Self::Waits => vec![edit, Run(15_000), self::edit(rng, app, source), Run(70_000)],
+            Self::Markers | Self::Evictions | Self::Pauses => {
+                vec![Run(25_000), edit, pick(rng, &[Deploy(app), Undo(source)])]
+            }
+            _ => Vec::new(),
+        }
     }
 }
 
@@ -201,7 +231,7 @@ fn add_stale_takeover(rng: &mut Rng, events: &mut Vec<Event>) {
 pub fn generate(seed: u64) -> History {
     let (scenario, rng) = (Scenario::of(seed), &mut Rng::with_seed(seed));
     let setup = scenario.setup(rng);
-    let (mut makers, essential) = scenario.makers(setup.family);
+    let (mut makers, essential) = scenario.makers(setup.kind);
     let share = pick(rng, &[0.2, 0.4, 0.6]);
     makers.retain(|_| rng.f32() < share);
     makers.extend([essential, edit]);
@@ -220,6 +250,7 @@ pub fn generate(seed: u64) -> History {
                 Event::Freeze(2000),
                 Event::Work(rng.usize(1..9)),
             ]),
+            5 if scenario == Scenario::NewSources || rng.bool() => events.extend(scenario.episode(rng, app, source)),
             _ => events.push(pick(rng, &makers)(rng, app, source)),
         }
     }
