@@ -257,7 +257,14 @@ impl Api {
 
     /// Sends any request, with a JSON body or none.
     pub async fn send(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, ApiError> {
-        self.exchange(method, path, JSON, body.map(Value::to_string).unwrap_or_default()).await
+        let body = body.map(Value::to_string).unwrap_or_default();
+        match self.exchange(method.clone(), path, JSON, body.clone()).await {
+            // The pool may hand out a connection to an API server that has since been restarted.
+            Err(error) if method == Method::GET && error.message.contains("SendRequest") => {
+                self.exchange(method, path, JSON, body).await
+            }
+            reply => reply,
+        }
     }
 
     async fn write(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Result<Value, ApiError> {

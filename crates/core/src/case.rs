@@ -130,13 +130,24 @@ pub struct Sources {
     /// How far the watch of each readable kind has got.
     pub versions: BTreeMap<SourceKind, Version>,
     /// For a source that changed before the state had a record of it: what it was before, or that it did not exist.
-    pub priors: BTreeMap<SourceKey, Option<Arc<Source>>>,
+    pub priors: BTreeMap<SourceKey, Prior>,
+}
+
+/// What a source held when the workload began to watch it.
+#[derive(Clone, Debug)]
+pub enum Prior {
+    /// It did not exist.
+    Missing,
+    /// It was this.
+    Known(Arc<Source>),
+    /// It has changed at least twice since, so the pods may have anything.
+    Unknown,
 }
 
 /// Forgets the priors that the state of the workload with this UID has dealt with. They must not come back as the
 /// baseline of a state that is lost later.
 pub(crate) fn drop_settled(
-    priors: &mut BTreeMap<SourceKey, Option<Arc<Source>>>,
+    priors: &mut BTreeMap<SourceKey, Prior>,
     state: &State,
     (uid, selection): (&str, &Selection),
     exists: impl Fn(&SourceKey) -> bool,
@@ -145,7 +156,11 @@ pub(crate) fn drop_settled(
         return;
     };
     for record in &status.sources {
-        priors.remove(&SourceKey::of(record));
+        // A record that says the source is missing has yet to take in what it was created with.
+        let key = SourceKey::of(record);
+        if record.digest.is_some() || !exists(&key) || matches!(priors.get(&key), Some(Prior::Missing)) {
+            priors.remove(&key);
+        }
     }
     // A match that was gone before the baseline never gets a record.
     if status.patterns_digest == selection.patterns_digest() {

@@ -27,13 +27,13 @@ pub use self::{
     watermark::Watermark,
 };
 use crate::{
-    case::{Case, Evidence, Learned, Sources, StandInFacts, Standing, Subject},
+    case::{Case, Evidence, Learned, Prior, Sources, StandInFacts, Standing, Subject},
     digest::DigestKey,
     kind::Family,
     object::Version,
     policy::Policy,
     rules::Rules,
-    source::{Source, SourceKey},
+    source::SourceKey,
     state::{Key, State},
     workload::Workload,
 };
@@ -78,13 +78,11 @@ struct Entry {
     /// The policy was read for a namespace in scope.
     policy_in_scope: bool,
     outdated: Option<Outdated>,
-    /// A watch showed the workload's selection or the flags of one of its sources change, so `priors` tell all.
-    saw_selection_change: bool,
     stand_in: Option<Arc<Workload>>,
     stand_in_facts: StandInFacts,
     state: Option<Arc<State>>,
     evidence: Evidence,
-    priors: BTreeMap<SourceKey, Option<Arc<Source>>>,
+    priors: BTreeMap<SourceKey, Prior>,
     /// The version at which the workload was first seen. A change before that is not its business.
     since: Version,
     /// The workload has had a state, or has been seen not to need one.
@@ -145,7 +143,7 @@ impl Index {
             standing,
             evidence: Evidence {
                 unseen_since: self.unseen_since(entry),
-                unwatched_since: self.unwatched_since(entry),
+                unwatched_since: self.inherited.as_ref().map(|watermark| watermark.time),
                 ..entry.evidence.clone()
             },
         });

@@ -105,9 +105,10 @@ pub fn is_genuine(marker: &Marker, workload: &Workload, watches: impl Fn(&Source
             let Some(kind) = SOURCE_KINDS.into_iter().find(|kind| type_name(*kind) == value.r#type) else {
                 return false;
             };
+            let rewritten = json!(value).to_string();
             let containers = || workload.template.iter().flat_map(|template| &template.containers);
             marker.name == annotation::LAST_RELOADED_FROM
-                && json!(value).to_string() == *marker.value
+                && rewritten == marker.value
                 && is_id(&value.hash)
                 && value.namespace == workload.meta.namespace
                 && is_object_name(&value.name)

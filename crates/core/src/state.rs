@@ -65,6 +65,8 @@ pub struct State {
     pub schema_revision: Option<u32>,
     /// What could not be read and was left out, in words.
     pub discarded: Vec<String>,
+    /// Its status had to be repaired, so other programs cannot read it until it is written again.
+    pub repaired: bool,
 }
 
 impl State {
@@ -89,7 +91,8 @@ impl State {
             spec: read_spec(spec, &mut discarded),
             status: status::read(status, &mut discarded),
             schema_revision: status.is_object().then(|| status.field(SCHEMA_REVISION_FIELD).decode().unwrap_or(1)),
-            discarded: discarded.0,
+            repaired: discarded.repaired,
+            discarded: discarded.notes,
         })
     }
 

@@ -7,6 +7,7 @@ use reloader_api::{Change, ChangeType, KeySubset, Reason, SourceRecord};
 
 use super::{Flow, draft::Draft, rotation, take};
 use crate::{
+    case::Prior,
     digest::Data,
     duration::{after, floor},
     limits::{MAX_LIST_ENTRIES, MAX_LISTED, MAX_SOURCES},
@@ -171,7 +172,15 @@ impl Draft<'_> {
             }
             let was_known = was_unwatched.contains(&key.to_string());
             let appeared = settled_patterns && !selection.is_exact(&key) && !was_known;
-            let record = stored.cloned().unwrap_or_else(|| self.baseline(&key, source, appeared, was_known));
+            let record = match (stored, sources.priors.get(&key)) {
+                (Some(missing), Some(Prior::Known(created)))
+                    if missing.digest.is_none() && !self.case.rules.reload_on_create =>
+                {
+                    self.record_of(created)
+                }
+                (Some(stored), _) => stored.clone(),
+                (None, _) => self.baseline(&key, source, appeared, was_known),
+            };
             let (record, difference) = match source {
                 Some(source) => self.compare_present(record, source),
                 None => self.compare_absent(record, progress),
@@ -238,11 +247,8 @@ impl Draft<'_> {
     /// The first record of a source: what the pods are taken to have.
     fn baseline(&self, key: &SourceKey, source: Option<&Source>, appeared: bool, was_known: bool) -> SourceRecord {
         let source = match (self.case.sources.priors.get(key), source) {
-            (Some(Some(prior)), _) => {
-                // The source changed twice before the workload's watch showed the workload.
-                let owed = self.case.subject.evidence.born.is_some_and(|born| prior.content_version > born);
-                return SourceRecord { owed, ..self.record_of(prior) };
-            }
+            (Some(Prior::Known(prior)), _) => return self.record_of(prior),
+            (Some(Prior::Unknown), Some(source)) => return SourceRecord { owed: true, ..self.record_of(source) },
             (None, Some(source)) if !appeared => source,
             _ => return absent(key),
         };
@@ -310,7 +316,13 @@ impl Draft<'_> {
         };
         if record.digest.is_none() || record.deletion_applied {
             let counts = self.case.rules.reload_on_create || record.deletion_applied;
-            return if counts { (record, difference(ChangeType::Created, Vec::new())) } else { (next, None) };
+            if counts {
+                return (record, difference(ChangeType::Created, Vec::new()));
+            }
+            // It was created and then edited, and a pod may have started in between.
+            let edited = source.written.as_ref().is_some_and(|write| write.at > source.meta.created);
+            let difference = if edited { difference(ChangeType::Changed, Vec::new()) } else { None };
+            return (SourceRecord { owed: edited, ..next }, difference);
         }
         if record.key_id != next.key_id {
             let owed = record.owed || record.pending_version.is_some();

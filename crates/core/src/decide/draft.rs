@@ -203,7 +203,7 @@ impl<'a> Draft<'a> {
             summary::for_first_revision(&mut self.status);
         }
         self.notices.extend(summary::new_warnings(stored, &self.status, reason, &self.policy.problems));
-        if stored != Some(&self.status) {
+        if stored != Some(&self.status) || self.state.repaired {
             // Set last, since they change too often to be a reason for a write.
             self.advance_records();
             self.status.workload_version = self.workload.meta.version.to_string();

@@ -212,7 +212,7 @@ impl Index {
 
     fn put(&mut self, object: Object, via: Via) {
         match object {
-            Object::Source(source) => self.put_source(source, via),
+            Object::Source(source) => self.put_source(source),
             Object::Report(report) => self.put_report(*report),
             Object::Workload(workload) => self.put_workload(workload, via),
             Object::State(state) => {

@@ -80,12 +80,10 @@ impl Index {
         entry.policy_in_scope = in_scope;
         let old = entry.policy.replace(policy.clone());
         let selection_changed = old.as_ref().is_none_or(|old| old.selection != policy.selection);
-        entry.saw_selection_change |= selection_changed && old.is_some() && outdated.since.is_some();
-        if selection_changed && let Some(version) = outdated.since {
-            // The sources' watch may have been the faster one, and delivered a change that came after this one.
-            let overtaken = self.space(&key.namespace).shelf.changed_after(&policy.selection, version);
-            let is_new = |source: &_| old.as_ref().is_none_or(|old| !old.selection.considers(source));
-            self.entry_mut(&key).priors.extend(overtaken.into_iter().filter(|(source, _)| is_new(source)));
+        if selection_changed {
+            let (old, version) = (old.as_ref().map(|old| &old.selection), outdated.since.unwrap_or(Version::MAX));
+            let priors = self.space(&key.namespace).shelf.newly_selected(old, &policy.selection, version);
+            self.entry_mut(&key).priors.extend(priors);
         }
         self.account(&key);
         self.dirty.insert(key);

@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use reloader_api::SourceKind;
 
-use super::{Entry, FeedStatus, Index, Resource, objects::Via};
+use super::{Entry, FeedStatus, Index, Resource};
 use crate::{
-    case::{Sources, Standing},
+    case::{Prior, Sources, Standing},
     limits::MAX_SOURCES,
     object::Version,
     policy::Selection,
@@ -59,10 +59,37 @@ impl Shelf {
         keys.filter_map(|key| Some((key.clone(), self.get(&key)?))).collect()
     }
 
-    /// The considered sources whose content changed after `version`, with what they were before.
-    pub fn changed_after(&self, selection: &Selection, version: Version) -> Vec<(SourceKey, Option<Arc<Source>>)> {
-        let later = self.considered(selection).into_iter().filter(|(_, source)| source.content_version > version);
-        later.filter_map(|(key, _)| self.previous.get(&key).map(|previous| (key, previous.clone()))).collect()
+    /// What the source held at this version, as far as its last change shows.
+    fn content_at(&self, source: &Arc<Source>, version: Version) -> Prior {
+        match self.previous.get(&source.key()) {
+            Some(None) if source.content_version > version => Prior::Missing,
+            Some(Some(before)) if before.content_version > version => Prior::Unknown,
+            Some(Some(before)) if source.content_version > version => Prior::Known(before.clone()),
+            _ => Prior::Known(source.clone()),
+        }
+    }
+
+    /// What each source held when a write at this version changed the workload's selection from `old`.
+    pub fn newly_selected(
+        &self,
+        old: Option<&Selection>,
+        new: &Selection,
+        version: Version,
+    ) -> Vec<(SourceKey, Prior)> {
+        let mut priors = Vec::new();
+        for (key, source) in self.considered(new) {
+            if old.is_some_and(|old| old.rule(&key, Some(source.flags)).is_ok()) {
+                continue;
+            }
+            // The sources' watch may have been the faster one, and delivered a change that came after this write.
+            let overtaken = source.content_version > version && self.previous.contains_key(&key);
+            // The pods already use it, so the write opts it in, and what it holds now is the baseline.
+            let opted_in = old.is_some_and(|old| old.is_used(&key) || !new.is_used(&key));
+            if (overtaken || opted_in) && new.rule(&key, Some(source.flags)).is_ok() && priors.len() < MAX_SOURCES {
+                priors.push((key, self.content_at(&source, version)));
+            }
+        }
+        priors
     }
 }
 
@@ -85,7 +112,7 @@ impl Index {
         }
     }
 
-    pub(super) fn put_source(&mut self, mut source: Arc<Source>, via: Via) {
+    pub(super) fn put_source(&mut self, mut source: Arc<Source>) {
         let (key, namespace) = (source.key(), source.meta.namespace.clone());
         let first_list = self.feeds.position(&Resource::Sources(key.kind), &namespace).version == 0;
         let shelf = &mut self.space(&namespace).shelf;
@@ -100,23 +127,22 @@ impl Index {
         if first_list {
             return;
         }
-        // A source that starts or stops being watched, or is digested under another key, takes a new baseline.
-        // One write that changes the data and adds `match`, or removes `ignore`, is a change all the same.
+        // A source that starts or stops being watched, or is digested under another key, takes a new baseline. One
+        // write that changes the data and adds `match`, or removes `ignore`, is a change all the same.
         let flags_changed = old.as_ref().is_some_and(|old| old.flags != source.flags);
-        let new_baseline = old.as_ref().is_some_and(|old| {
-            let unreadable = old.content == Content::Unreadable || source.content == Content::Unreadable;
-            unreadable
+        let incomparable = old.as_ref().is_some_and(|old| {
+            old.content == Content::Unreadable
+                || source.content == Content::Unreadable
                 || key_id(old) != key_id(&source)
-                || old.flags.unselected != source.flags.unselected
-                || (flags_changed && same_content.is_some())
         });
-        if flags_changed && via == Via::Watch {
-            self.note_flags_change(&namespace, &key);
-        }
-        let shelf = &mut self.space(&namespace).shelf;
-        if new_baseline || (flags_changed && via != Via::Watch) {
+        let crossed_selector = old.as_ref().is_some_and(|old| old.flags.unselected != source.flags.unselected);
+        if incomparable {
             shelf.previous.remove(&key);
             self.source_changed(&namespace, &key, None);
+        } else if crossed_selector || (flags_changed && same_content.is_some()) {
+            shelf.previous.remove(&key);
+            let baseline = Source { flags: old.map(|old| old.flags).unwrap_or_default(), ..(*source).clone() };
+            self.source_changed(&namespace, &key, Some((source.meta.version, Some(Arc::new(baseline)))));
         } else if same_content.is_none() {
             shelf.previous.insert(key.clone(), old.clone());
             self.source_changed(&namespace, &key, Some((source.meta.version, old)));
@@ -128,12 +154,6 @@ impl Index {
         }
     }
 
-    fn note_flags_change(&mut self, namespace: &str, key: &SourceKey) {
-        for entry in self.space(namespace).entries.values_mut() {
-            entry.saw_selection_change |= entry.policy.as_ref().is_some_and(|it| it.selection.considers(key));
-        }
-    }
-
     pub(super) fn remove_source(&mut self, namespace: &str, key: &SourceKey) {
         let shelf = &mut self.space(namespace).shelf;
         let old = shelf.get(key);
@@ -142,7 +162,7 @@ impl Index {
         self.source_changed(namespace, key, old.map(|old| (Version::MAX, Some(old))));
         // It came and went unrecorded. Generated names would otherwise pile up.
         for entry in self.space(namespace).entries.values_mut() {
-            if entry.priors.get(key).is_some_and(Option::is_none) {
+            if entry.priors.get(key).is_some_and(|prior| matches!(prior, Prior::Missing)) {
                 entry.priors.remove(key);
             }
         }
@@ -194,10 +214,15 @@ impl Index {
                 && let was = before.as_ref().map(|before| before.flags)
                 && policy.selection.rule(key, now.or(was)).is_ok()
                 // A record of a source that was not watched until now is on its way out.
-                && (!entry.has_record(key) || policy.selection.rule(key, was).is_err())
+                && (!entry.has_record(key, before.is_some()) || policy.selection.rule(key, was).is_err())
                 && entry.priors.len() < MAX_SOURCES
             {
-                entry.priors.entry(key.clone()).or_insert_with(|| before.clone());
+                let prior = before.clone().map_or(Prior::Missing, Prior::Known);
+                let known = entry.priors.entry(key.clone()).or_insert(prior.clone());
+                // Its creation reloads nothing, but a pod may have started on what it was created with.
+                if matches!(known, Prior::Missing) && now.is_some() && !self.rules.reload_on_create {
+                    *known = prior;
+                }
             }
             self.dirty.insert(Key { namespace: namespace.to_owned(), name: name.clone() });
         }

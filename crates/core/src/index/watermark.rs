@@ -76,11 +76,6 @@ impl Index {
         self.inherited.as_ref()?.refused.get(namespace).copied()
     }
 
-    /// If no watch of this replica has shown a source become watched: since when no leader may have seen that either.
-    pub(super) fn unwatched_since(&self, entry: &Entry) -> Option<Timestamp> {
-        if entry.saw_selection_change { None } else { Some(self.inherited.as_ref()?.time) }
-    }
-
     fn is_unseen(&self, entry: &Entry) -> bool {
         let Some((mark, workload)) = self.watermark.as_ref().zip(entry.workload.as_ref()) else { return false };
         !entry.accounted && !mark.covers(workload)

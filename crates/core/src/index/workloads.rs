@@ -17,12 +17,13 @@ impl Entry {
         self.workload.is_none() && self.stand_in.is_none() && self.state.is_none()
     }
 
-    /// Whether the workload's state has a record of the source.
-    pub(super) fn has_record(&self, source: &SourceKey) -> bool {
+    /// Whether the workload's state has a record of the source, and if `with_content` one that says more than "missing".
+    pub(super) fn has_record(&self, source: &SourceKey, with_content: bool) -> bool {
         let status = self.state.as_ref().and_then(|state| state.status.as_ref());
         let status =
             status.filter(|status| self.workload.as_ref().is_some_and(|it| it.meta.uid == status.workload_uid));
-        status.is_some_and(|status| status.sources.iter().any(|it| it.kind == source.kind && it.name == source.name))
+        let mut records = status.into_iter().flat_map(|status| &status.sources);
+        records.any(|it| it.kind == source.kind && it.name == source.name && (it.digest.is_some() || !with_content))
     }
 
     fn set_workload(&mut self, workload: Option<Arc<Workload>>) {

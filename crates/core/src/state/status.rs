@@ -32,15 +32,19 @@ const OPTIONAL: [&str; 10] = [
 
 /// What was discarded, in words.
 #[derive(Default)]
-pub struct Discarded(pub Vec<String>);
+pub struct Discarded {
+    pub notes: Vec<String>,
+    /// It was more than unknown fields.
+    pub repaired: bool,
+}
 
 impl Discarded {
     const MAX_NOTES: usize = 10;
     const MAX_NOTE_BYTES: usize = 120;
 
     pub fn note(&mut self, what: impl AsRef<str>) {
-        if self.0.len() < Self::MAX_NOTES {
-            self.0.push(truncate(what.as_ref(), Self::MAX_NOTE_BYTES).to_owned());
+        if self.notes.len() < Self::MAX_NOTES {
+            self.notes.push(truncate(what.as_ref(), Self::MAX_NOTE_BYTES).to_owned());
         }
     }
 }
@@ -55,7 +59,7 @@ pub fn decode<'a, T: Deserialize<'a>>(part: &str, raw: Raw<'a>, discarded: &mut 
         }
     });
     let decoded = decoded.ok()?;
-    unknown.0.iter().for_each(|note| discarded.note(note));
+    unknown.notes.iter().for_each(|note| discarded.note(note));
     Some(decoded)
 }
 
@@ -80,6 +84,7 @@ fn repair(raw: Raw, discarded: &mut Discarded) -> Option<ReloadStateStatus> {
     if !raw.is_object() {
         return None;
     }
+    discarded.repaired = true;
     let mut status = raw.to_value();
     let mut repair = Repair { discarded };
     // These only restate the rest, and the next decision writes them anew.

@@ -278,7 +278,7 @@ fn bytes(json: &Value) -> Vec<u8> {
 }
 
 fn to_json(job: Result<job::Manifest, DecodeError>) -> Value {
-    serde_json::from_slice(&job.unwrap().to_json()).unwrap()
+    serde_json::from_slice(&job.unwrap()).unwrap()
 }
 
 fn project_pod(pod: &model::Pod) -> pods::Pod {
