@@ -27,8 +27,8 @@ use reloader_api::Reason;
 pub use self::compare::is_current;
 use self::draft::Draft;
 use crate::{
-    case::Case,
     index::FeedStatus,
+    snapshot::Snapshot,
     step::{Decision, Notice, Step},
 };
 
@@ -44,39 +44,39 @@ fn rest_with<T>(notices: Vec<Notice>) -> Flow<T> {
     ControlFlow::Break(Decision::new(Step::Rest(None), notices))
 }
 
-fn with_fresh_workload(case: &Case) -> Flow {
-    if case.learned.fresh_workload { Flow::Continue(()) } else { take(Step::ReadWorkload) }
+fn with_fresh_workload(snapshot: &Snapshot) -> Flow {
+    if snapshot.run.fresh_workload { Flow::Continue(()) } else { take(Step::ReadWorkload) }
 }
 
-fn with_fresh_state(case: &Case) -> Flow {
-    if case.learned.fresh_state { Flow::Continue(()) } else { take(Step::ReadState) }
+fn with_fresh_state(snapshot: &Snapshot) -> Flow {
+    if snapshot.run.fresh_state { Flow::Continue(()) } else { take(Step::ReadState) }
 }
 
 /// The next step for a case. `id` is 40 random hex digits, for a reload that this decision may begin.
-pub fn decide(case: &Case, now: Timestamp, id: &str) -> Decision {
-    let (ControlFlow::Break(mut decision) | ControlFlow::Continue(mut decision)) = flow(case, now, id);
-    if !permit::permits(case, &decision.step) {
+pub fn decide(snapshot: &Snapshot, now: Timestamp, id: &str) -> Decision {
+    let (ControlFlow::Break(mut decision) | ControlFlow::Continue(mut decision)) = flow(snapshot, now, id);
+    if !permit::permits(snapshot, &decision.step) {
         decision = Step::Rest(None).into();
     }
     if let Step::Rest(wake) = &mut decision.step {
-        *wake = wake.iter().copied().chain(pause::deadline(case, now)).filter(|time| *time > now).min();
+        *wake = wake.iter().copied().chain(pause::deadline(snapshot, now)).filter(|time| *time > now).min();
     }
     decision
 }
 
-fn flow(case: &Case, now: Timestamp, id: &str) -> Flow<Decision> {
-    pause::end_if_due(case, now)?;
-    if case.states != FeedStatus::Synced {
+fn flow(snapshot: &Snapshot, now: Timestamp, id: &str) -> Flow<Decision> {
+    pause::end_if_due(snapshot, now)?;
+    if snapshot.states != FeedStatus::Synced {
         return take(Step::Rest(None));
     }
-    ownership::yield_to_other_install(case)?;
-    replace_job::advance(case, now)?;
-    let (workload, policy, state) = ownership::settle(case, now)?;
+    ownership::yield_to_other_install(snapshot)?;
+    replace_job::advance(snapshot, now)?;
+    let (workload, config, state) = ownership::settle(snapshot, now)?;
 
-    let mut draft = Draft::new(case, workload, policy, state, now, id);
+    let mut draft = Draft::new(snapshot, workload, config, state, now, id);
     if workload.unreadable.is_some() {
         // Without its template, a marker would seem to be gone and every source to be dropped.
-        draft.stalled = policy.missing_template.clone().map(|why| (Reason::WorkloadUnreadable, why));
+        draft.stalled = config.missing_template.clone().map(|why| (Reason::WorkloadUnreadable, why));
     } else {
         draft.follow()?;
         draft.take_changes()?;

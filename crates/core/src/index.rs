@@ -3,10 +3,10 @@
 //! It is plain synchronous data. Watches feed it with [`Index::listed`], [`Index::applied`] and [`Index::deleted`],
 //! direct reads and writes with [`Index::offer`], and the queue drains [`Index::take_dirty`].
 
+mod configs;
 mod feeds;
 mod gate;
 mod objects;
-mod policies;
 mod sources;
 mod watermark;
 mod workloads;
@@ -19,32 +19,34 @@ use std::{
 use jiff::Timestamp;
 use reloader_api::{Install, SourceKind};
 
-use self::{feeds::Feeds, gate::Gate, policies::Outdated, sources::Shelf};
+use self::{configs::Outdated, feeds::Feeds, gate::Gate, sources::SourceStore};
 pub use self::{
+    configs::{ConfigReply, ConfigRequest},
     feeds::{Feed, FeedStatus, Resource},
-    objects::{NamespaceInfo, Object},
-    policies::{PolicyReply, PolicyRequest},
+    objects::Object,
     watermark::Watermark,
 };
 use crate::{
-    case::{Case, Evidence, Learned, Prior, Sources, StandInFacts, Standing, Subject},
+    config::OperatorConfig,
     digest::DigestKey,
     kind::Family,
+    namespace::NamespaceInfo,
+    namespace::NamespaceScope,
     object::Version,
-    policy::Policy,
-    rules::Rules,
+    snapshot::{Evidence, PreviousContent, RunState, Snapshot, Sources, StandInFacts, Subject},
     source::SourceKey,
     state::{Key, State},
     workload::Workload,
+    workload_config::WorkloadConfig,
 };
 
 /// The index of one replica.
 #[derive(Debug)]
 pub struct Index {
-    rules: Arc<Rules>,
+    operator_config: Arc<OperatorConfig>,
     install: Arc<Install>,
     feeds: Feeds,
-    spaces: HashMap<String, Space>,
+    namespaces: HashMap<String, NamespaceIndex>,
     gate: Gate,
     watermark: Option<Watermark>,
     /// The watermark as the last leader left it.
@@ -55,16 +57,16 @@ pub struct Index {
     dirty: BTreeSet<Key>,
     /// The keys whose policy nobody has begun to read.
     outdated: BTreeSet<Key>,
-    policy_serial: u64,
+    config_serial: u64,
 }
 
 /// What is known of one namespace.
 #[derive(Debug, Default)]
-struct Space {
+struct NamespaceIndex {
     info: Option<NamespaceInfo>,
     /// By the name of the state.
     entries: BTreeMap<String, Entry>,
-    shelf: Shelf,
+    sources: SourceStore,
 }
 
 /// What is known under one key.
@@ -74,35 +76,35 @@ struct Entry {
     workload: Option<Arc<Workload>>,
     /// The newest version from the watch. Only its consecutive versions show when the template changed.
     watched: Option<Arc<Workload>>,
-    policy: Option<Arc<Policy>>,
+    config: Option<Arc<WorkloadConfig>>,
     /// The policy was read for a namespace in scope.
-    policy_in_scope: bool,
+    config_in_scope: bool,
     outdated: Option<Outdated>,
     stand_in: Option<Arc<Workload>>,
     stand_in_facts: StandInFacts,
     state: Option<Arc<State>>,
     evidence: Evidence,
-    priors: BTreeMap<SourceKey, Prior>,
+    previous_content: BTreeMap<SourceKey, PreviousContent>,
     /// The version at which the workload was first seen. A change before that is not its business.
     since: Version,
     /// The workload has had a state, or has been seen not to need one.
     accounted: bool,
 }
 
-impl Space {
+impl NamespaceIndex {
     fn is_empty(&self) -> bool {
-        self.info.is_none() && self.entries.is_empty() && self.shelf.is_empty()
+        self.info.is_none() && self.entries.is_empty() && self.sources.is_empty()
     }
 }
 
 impl Index {
     /// An empty index.
-    pub fn new(rules: Arc<Rules>, install: Arc<Install>) -> Self {
+    pub fn new(operator_config: Arc<OperatorConfig>, install: Arc<Install>) -> Self {
         Self {
-            rules,
+            operator_config,
             install,
             feeds: Feeds::default(),
-            spaces: HashMap::new(),
+            namespaces: HashMap::new(),
             gate: Gate::default(),
             watermark: None,
             inherited: None,
@@ -110,13 +112,13 @@ impl Index {
             digest_key: None,
             dirty: BTreeSet::new(),
             outdated: BTreeSet::new(),
-            policy_serial: 0,
+            config_serial: 0,
         }
     }
 
     /// Forgets every object, and waits for each feed to list again.
     pub fn clear(&mut self) {
-        self.spaces.clear();
+        self.namespaces.clear();
         self.gate = Gate::default();
         self.feeds.restart();
     }
@@ -132,30 +134,30 @@ impl Index {
     }
 
     /// The snapshot to decide on for one key.
-    pub fn case(&self, key: &Key) -> Case {
+    pub fn snapshot(&self, key: &Key) -> Snapshot {
         let entry = self.entry(key);
-        let standing = self.standing(&key.namespace);
-        let subject = entry.map_or(Subject { standing, ..Subject::default() }, |entry| Subject {
+        let scope = self.scope(&key.namespace);
+        let subject = entry.map_or(Subject { scope, ..Subject::default() }, |entry| Subject {
             workload: entry.workload.clone(),
-            policy: entry.policy.clone(),
+            config: entry.config.clone(),
             stand_in: entry.stand_in.clone(),
             stand_in_facts: StandInFacts { signed: self.is_signed(entry), ..entry.stand_in_facts },
-            standing,
+            scope,
             evidence: Evidence {
                 unseen_since: self.unseen_since(entry),
                 unwatched_since: self.inherited.as_ref().map(|watermark| watermark.time),
                 ..entry.evidence.clone()
             },
         });
-        let mut case = Case {
+        let mut snapshot = Snapshot {
             key: key.clone(),
-            rules: self.rules.clone(),
+            operator_config: self.operator_config.clone(),
             install: self.install.clone(),
             subject,
             state: entry.and_then(|entry| entry.state.clone()),
             states: self.feeds.status(&Resource::States, &key.namespace),
             sources: entry.map_or_else(Sources::default, |entry| self.sources_for(&key.namespace, entry)),
-            learned: Learned::default(),
+            run: RunState::default(),
         };
         // While a kind cannot be listed, the absence of a workload of that kind says nothing.
         let readable = |kind: &Arc<crate::kind::Kind>| {
@@ -164,12 +166,12 @@ impl Index {
                 FeedStatus::Synced | FeedStatus::NotServed
             )
         };
-        let unreadable = case.target().is_some_and(|(kind, _)| !readable(kind));
+        let unreadable = snapshot.target().is_some_and(|(kind, _)| !readable(kind));
         if unreadable || entry.is_some_and(|entry| entry.outdated.is_some() || self.lacks_input(&key.namespace, entry))
         {
-            case.subject.standing = Standing::Unknown;
+            snapshot.subject.scope = NamespaceScope::Unknown;
         }
-        case
+        snapshot
     }
 
     fn is_signed(&self, entry: &Entry) -> bool {
@@ -179,7 +181,7 @@ impl Index {
 
     /// The managed workloads whose state is missing or has no status.
     pub fn without_state(&self) -> impl Iterator<Item = &Workload> {
-        let managed = self.entries().filter(|entry| entry.policy.as_ref().is_some_and(|it| it.selection.is_opted_in()));
+        let managed = self.entries().filter(|entry| entry.config.as_ref().is_some_and(|it| it.selection.is_opted_in()));
         let stateless = managed.filter(|entry| entry.state.as_ref().is_none_or(|state| state.status.is_none()));
         stateless.filter_map(|entry| entry.workload.as_deref()).filter(|workload| !workload.deleting)
     }
@@ -202,7 +204,7 @@ impl Index {
 
     /// Asks for a decision on every key.
     pub fn touch_all(&mut self) {
-        for namespace in self.spaces.keys().cloned().collect::<Vec<_>>() {
+        for namespace in self.namespaces.keys().cloned().collect::<Vec<_>>() {
             self.touch(&namespace, |_| true);
         }
     }
@@ -224,52 +226,45 @@ impl Index {
     /// one, and deciding in between would part changes that were made together, or take one for a baseline.
     fn lacks_input(&self, namespace: &str, entry: &Entry) -> bool {
         let status = |resource| self.feeds.status(&resource, namespace);
-        let lenders = self.rules.scope.kinds.iter().filter(|kind| kind.family == Family::Deployment);
+        let lenders = self.operator_config.scope.kinds.iter().filter(|kind| kind.family == Family::Deployment);
         let mut lenders = lenders.filter(|_| entry.workload.as_ref().is_some_and(|it| it.template_ref.is_some()));
         let unreachable = |kind: &&SourceKind| {
             status(Resource::Sources(**kind)) == FeedStatus::Unreachable
                 || **kind == SourceKind::SecretProviderClass && status(Resource::Reports) == FeedStatus::Unreachable
         };
         let watches = |kind: &SourceKind| {
-            entry.policy.iter().map(|policy| &policy.selection).any(|selection| {
+            entry.config.iter().map(|config| &config.selection).any(|selection| {
                 selection.exact().iter().any(|key| key.kind == *kind) || selection.patterns().any(|it| it.0 == *kind)
             })
         };
         lenders.any(|kind| status(Resource::Workloads(kind.clone())) != FeedStatus::Synced)
-            || self.rules.scope.sources.iter().filter(unreachable).any(watches)
+            || self.operator_config.scope.sources.iter().filter(unreachable).any(watches)
     }
 
     fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.spaces.values().flat_map(|space| space.entries.values())
+        self.namespaces.values().flat_map(|namespace_index| namespace_index.entries.values())
     }
 
     fn entry(&self, key: &Key) -> Option<&Entry> {
-        self.spaces.get(&key.namespace)?.entries.get(&key.name)
+        self.namespaces.get(&key.namespace)?.entries.get(&key.name)
     }
 
-    fn space(&mut self, namespace: &str) -> &mut Space {
-        self.spaces.entry(namespace.to_owned()).or_default()
+    fn namespace_index(&mut self, namespace: &str) -> &mut NamespaceIndex {
+        self.namespaces.entry(namespace.to_owned()).or_default()
     }
 
     fn touch(&mut self, namespace: &str, concerned: impl Fn(&Entry) -> bool) {
-        let entries = self.spaces.get(namespace).into_iter().flat_map(|space| &space.entries);
+        let entries = self.namespaces.get(namespace).into_iter().flat_map(|namespace_index| &namespace_index.entries);
         let names = entries.filter(|(_, entry)| concerned(entry)).map(|(name, _)| name.clone());
         self.dirty.extend(names.map(|name| Key { namespace: namespace.to_owned(), name }));
     }
 
-    fn standing(&self, namespace: &str) -> Standing {
-        let scope = &self.rules.scope;
+    fn scope(&self, namespace: &str) -> NamespaceScope {
+        let object = self.namespaces.get(namespace).and_then(|index| index.info.as_ref());
+        let scope = NamespaceScope::of(&self.operator_config.scope, namespace, object);
+        // A Namespace that has yet to be listed may carry a hold. Where Namespaces may not be read, none counts.
         let feed = self.feeds.status(&Resource::Namespaces, namespace);
-        match self.spaces.get(namespace).and_then(|space| space.info.as_ref()) {
-            _ if !scope.lists(namespace) => Standing::Outside,
-            Some(info) if info.unreadable => Standing::Unknown,
-            Some(info) if !info.selected => Standing::Outside,
-            Some(info) if info.held => Standing::Held,
-            Some(_) => Standing::Inside,
-            None if !scope.namespace_selector.is_empty() => Standing::Unknown,
-            // It may carry a hold. Where Namespaces may not be read, none counts.
-            None if matches!(feed, FeedStatus::Loading | FeedStatus::Unreachable) => Standing::Unknown,
-            None => Standing::Inside,
-        }
+        let awaited = object.is_none() && matches!(feed, FeedStatus::Loading | FeedStatus::Unreachable);
+        if scope.is_inside() && awaited { NamespaceScope::Unknown } else { scope }
     }
 }

@@ -6,12 +6,12 @@
 //!                                        └────────┴── what it taught ─┘
 //! ```
 //!
-//! The [`index::Index`] holds projections of everything that is watched. For one workload it gives a [`case::Case`],
+//! The [`index::Index`] holds projections of everything that is watched. For one workload it gives a [`case::Snapshot`],
 //! and [`decide::decide`] turns that into one [`step::Step`]. Whoever performs the step tells the case what came of
 //! it and decides again, until the step is to rest.
 
 mod blame;
-pub mod case;
+pub mod config;
 pub mod decide;
 pub mod digest;
 pub mod duration;
@@ -21,16 +21,17 @@ pub mod json;
 pub mod kind;
 pub mod limits;
 pub mod marker;
+pub mod namespace;
 pub mod object;
 pub mod pods;
-pub mod policy;
-pub mod rules;
 pub mod selector;
+pub mod snapshot;
 pub mod source;
 pub mod state;
 pub mod step;
 pub mod text;
 pub mod workload;
+pub mod workload_config;
 
 /// The field manager of every write.
 pub const FIELD_MANAGER: &str = "reloader-rs";

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
+    config::annotation,
     duration::{after, ceil},
     object::Meta,
-    rules::annotation,
     source::{SOURCE_KINDS, SourceKey},
     text::{MAX_NAME_BYTES, is_object_name},
     workload::{MARKER_PREFIX, PauseState, Template, Workload},
@@ -38,7 +38,9 @@ pub fn make(place: MarkerPlace, workload: &Workload, cause: &Change, id: &str, n
         Some(template.containers.get(used_by.unwrap_or(0))?.name.clone())
     });
     let (name, value, container) = match place {
-        MarkerPlace::EnvVar => (format!("{MARKER_PREFIX}{}_{kind}", shout(&cause.name)), id.to_owned(), container),
+        MarkerPlace::EnvVar => {
+            (format!("{MARKER_PREFIX}{}_{kind}", env_var_name(&cause.name)), id.to_owned(), container)
+        }
         MarkerPlace::RestartAt => ("restartAt".to_owned(), restart_time(workload, now).to_string(), None),
         _ => {
             let value = LastReloadedFrom {
@@ -57,7 +59,7 @@ pub fn make(place: MarkerPlace, workload: &Workload, cause: &Change, id: &str, n
     marker
 }
 
-fn shout(name: &str) -> String {
+fn env_var_name(name: &str) -> String {
     let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("_").to_ascii_uppercase()
 }
@@ -96,7 +98,7 @@ pub fn is_genuine(marker: &Marker, workload: &Workload, watches: impl Fn(&Source
     match marker.place {
         MarkerPlace::EnvVar => {
             let typed = SOURCE_KINDS.iter().any(|kind| marker.name.ends_with(&format!("_{}", type_name(*kind))));
-            let plain = marker.name.len() <= 2 * MAX_NAME_BYTES && marker.name == shout(&marker.name);
+            let plain = marker.name.len() <= 2 * MAX_NAME_BYTES && marker.name == env_var_name(&marker.name);
             marker.name.starts_with(MARKER_PREFIX) && typed && plain && is_id(&marker.value)
         }
         MarkerPlace::RestartAt => is_time(&marker.value),

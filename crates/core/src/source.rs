@@ -7,10 +7,10 @@ use reloader_api::{SourceKind, SourceRecord};
 use serde::Deserialize;
 
 use crate::{
+    config::OperatorConfig,
     digest::{Data, Digest, DigestKey, KeyId},
     json::{self, List, Raw},
     object::{DecodeError, Meta, OnlyMeta, RawMeta, Version, Write},
-    rules::Rules,
     text::{MAX_NAME_BYTES, truncate},
 };
 
@@ -56,17 +56,17 @@ pub struct Flags {
 }
 
 impl Flags {
-    fn read(meta: &RawMeta, rules: &Rules) -> Self {
+    fn read(meta: &RawMeta, operator_config: &OperatorConfig) -> Self {
         Self {
-            ignored: meta.is_true(&rules.annotations.ignore),
-            matched: meta.is_true(&rules.annotations.search_match),
-            unselected: !rules.scope.resource_selector.matches(|key| meta.labels.text_of(key)),
+            ignored: meta.is_true(&operator_config.annotations.ignore),
+            matched: meta.is_true(&operator_config.annotations.search_match),
+            unselected: !operator_config.scope.resource_selector.matches(|key| meta.labels.text_of(key)),
         }
     }
 
     /// Reads the flags from a source or its metadata alone.
-    pub fn parse(json: &[u8], rules: &Rules) -> Result<Self, DecodeError> {
-        Ok(Self::read(&json::from_slice::<OnlyMeta>(json)?.metadata, rules))
+    pub fn parse(json: &[u8], operator_config: &OperatorConfig) -> Result<Self, DecodeError> {
+        Ok(Self::read(&json::from_slice::<OnlyMeta>(json)?.metadata, operator_config))
     }
 }
 
@@ -161,7 +161,12 @@ fn decode_value(value: Raw<'_>, encoding: Encoding) -> Option<Cow<'_, [u8]>> {
 
 impl Source {
     /// Projects a source. A Secret needs the digest key.
-    pub fn parse(kind: SourceKind, json: &[u8], rules: &Rules, key: Option<&DigestKey>) -> Result<Self, DecodeError> {
+    pub fn parse(
+        kind: SourceKind,
+        json: &[u8],
+        operator_config: &OperatorConfig,
+        key: Option<&DigestKey>,
+    ) -> Result<Self, DecodeError> {
         let raw: RawSource = json::from_slice(json)?;
         let meta = raw.metadata.identity()?;
         let content = match kind {
@@ -181,7 +186,7 @@ impl Source {
             raw.metadata.last_write(|entry| ["data", "binaryData", "stringData"].iter().any(|f| entry.owns(&[f])));
         Ok(Self {
             kind,
-            flags: Flags::read(&raw.metadata, rules),
+            flags: Flags::read(&raw.metadata, operator_config),
             content,
             content_version: meta.version,
             written,

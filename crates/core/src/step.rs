@@ -45,7 +45,7 @@ pub enum Step {
     /// List the workload's pods, and come back when one of them changes.
     ReadPods,
     /// Ask the gate whether a reload may go.
-    Ask(Claim),
+    Ask(SlotRequest),
     /// Create the state.
     CreateState(Ownership),
     /// Replace the state's spec and owner.
@@ -104,18 +104,18 @@ pub struct Ownership {
 
 /// A reload that asks to pass the gate.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Claim {
+pub struct SlotRequest {
     /// When its first change was seen.
     pub since: Timestamp,
     /// Its changes.
     pub changes: Vec<Change>,
     /// Whether it would take a place among the concurrent rollouts.
-    pub needs_place: bool,
+    pub needs_slot: bool,
 }
 
 /// The gate's answer.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Admission {
+pub enum SlotDecision {
     /// Go ahead.
     Go,
     /// No place is free, or an older change comes first.

@@ -18,6 +18,7 @@ pub use self::{
 };
 use crate::{
     FIELD_MANAGER,
+    config::AnnotationNames,
     job::StandIn,
     json::{Lenient, Raw},
     kind::{
@@ -26,7 +27,6 @@ use crate::{
     },
     limits::{Budget, MAX_WORKLOAD_BYTES},
     object::{DecodeError, Meta, RawMeta, Write},
-    rules::AnnotationNames,
     state::Key,
     text::truncate,
 };
@@ -226,6 +226,12 @@ impl Workload {
     pub fn key(&self) -> Key {
         let name = self.stand_in.as_ref().map_or(&self.meta.name, |stand_in| &stand_in.name);
         Key::of(&self.kind, &self.meta.namespace, name)
+    }
+
+    /// Whether its annotations mean nothing. A CronJob hands its own down to its Jobs, and would lose track of one that
+    /// was replaced.
+    pub fn is_left_alone(&self) -> bool {
+        (self.kind.family == Family::Job && self.controlled) || self.stand_in.is_some()
     }
 
     /// The digest of its pod template.

@@ -8,13 +8,13 @@ use std::sync::Arc;
 use fastrand::Rng;
 use reloader_api::SourceKind;
 use reloader_core::{
+    config::OperatorConfig,
     digest::DigestKey,
     index::{Object, Resource},
     kind::Kind,
-    policy::Policy,
-    rules::Rules,
     source::SOURCE_KINDS,
     workload::{Template, Workload},
+    workload_config::WorkloadConfig,
 };
 use serde_json::{Map, Value, json};
 
@@ -36,7 +36,7 @@ const WINDOWS: [&str; 7] =
 
 struct Generator {
     rng: Rng,
-    rules: Rules,
+    operator_config: OperatorConfig,
 }
 
 impl Generator {
@@ -95,7 +95,7 @@ impl Generator {
     }
 
     fn annotations(&mut self) -> Value {
-        let names: Vec<_> = self.rules.annotations.on_workloads().map(str::to_owned).collect();
+        let names: Vec<_> = self.operator_config.annotations.on_workloads().map(str::to_owned).collect();
         let (mut annotations, mut bytes) = (Map::new(), 0);
         for name in names {
             if self.rng.u8(..4) == 0 {
@@ -188,26 +188,27 @@ impl Generator {
             1 => (Resource::States, self.state()),
             2 => (Resource::Namespaces, json!({ "metadata": self.metadata() })),
             _ => {
-                let kind = self.pick(&self.rules.scope.kinds.clone());
+                let kind = self.pick(&self.operator_config.scope.kinds.clone());
                 (Resource::Workloads(kind.clone()), self.workload(&kind))
             }
         }
     }
 }
 
-fn every_kind() -> Rules {
-    let mut rules = Rules::default();
-    rules.scope.sources = SOURCE_KINDS.into();
-    rules.scope.kinds = Kind::known().chain("example.com/v1/Widget".parse()).map(Arc::new).collect();
-    rules
+fn every_kind() -> OperatorConfig {
+    let mut operator_config = OperatorConfig::default();
+    operator_config.scope.sources = SOURCE_KINDS.into();
+    operator_config.scope.kinds = Kind::known().chain("example.com/v1/Widget".parse()).map(Arc::new).collect();
+    operator_config
 }
 
 #[test]
 fn any_object_is_projected_and_read_within_a_budget_of_work_and_memory() {
-    let (rules, key) = (every_kind(), DigestKey::new(&[7; 32]).unwrap());
+    let (operator_config, key) = (every_kind(), DigestKey::new(&[7; 32]).unwrap());
     let (mut set_aside, mut opted_in) = (0, 0);
     for seed in 0..150 {
-        let (resource, object) = Generator { rng: Rng::with_seed(seed), rules: rules.clone() }.object();
+        let (resource, object) =
+            Generator { rng: Rng::with_seed(seed), operator_config: operator_config.clone() }.object();
         let json = object.to_string();
         if json.len() > MAX_OBJECT_BYTES {
             continue;
@@ -215,22 +216,24 @@ fn any_object_is_projected_and_read_within_a_budget_of_work_and_memory() {
 
         let mut kept = None;
         let cost = allocation_counter::measure(|| {
-            let projected = Object::parse(&resource, json.as_bytes(), &rules, Some(&key));
+            let projected = Object::parse(&resource, json.as_bytes(), &operator_config, Some(&key));
             let projected = projected.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
-            let policy = match &projected {
-                Object::Workload(workload) => Some(Policy::read(&rules, workload, workload.template.as_deref())),
+            let config = match &projected {
+                Object::Workload(workload) => {
+                    Some(WorkloadConfig::read(&operator_config, workload, workload.template.as_deref()))
+                }
                 _ => None,
             };
-            kept = Some((projected, policy));
+            kept = Some((projected, config));
         });
 
         let max_kept = if matches!(resource, Resource::Sources(_)) { MIB / 8 } else { 2 * MIB };
         assert!(cost.bytes_current as u64 <= max_kept, "seed {seed} keeps too much: {cost:?}");
         assert!(cost.bytes_max <= 16 * MIB, "seed {seed} has too high a peak: {cost:?}");
         assert!(cost.bytes_total <= 64 * MIB, "seed {seed} takes too much work: {cost:?}");
-        if let Some((Object::Workload(workload), Some(policy))) = kept {
+        if let Some((Object::Workload(workload), Some(config))) = kept {
             set_aside += usize::from(workload.unreadable.is_some());
-            opted_in += usize::from(workload.unreadable.is_none() && policy.selection.is_opted_in());
+            opted_in += usize::from(workload.unreadable.is_none() && config.selection.is_opted_in());
         }
     }
     assert!(set_aside >= 10 && opted_in >= 10, "only {set_aside} were past the limit, and {opted_in} were read");
@@ -238,20 +241,20 @@ fn any_object_is_projected_and_read_within_a_budget_of_work_and_memory() {
 
 #[test]
 fn nothing_is_compiled_for_a_workload_that_is_out_of_scope_or_not_opted_in() {
-    let rules = every_kind();
-    let cost_of = |annotations: Value, read: fn(&Rules, &Workload, Option<&Template>) -> Policy| {
+    let operator_config = every_kind();
+    let cost_of = |annotations: Value, read: fn(&OperatorConfig, &Workload, Option<&Template>) -> WorkloadConfig| {
         let object = json!({ "metadata": { "resourceVersion": "1", "annotations": annotations } }).to_string();
-        let resource = Resource::Workloads(rules.scope.kinds[0].clone());
-        let Ok(Object::Workload(workload)) = Object::parse(&resource, object.as_bytes(), &rules, None) else {
+        let resource = Resource::Workloads(operator_config.scope.kinds[0].clone());
+        let Ok(Object::Workload(workload)) = Object::parse(&resource, object.as_bytes(), &operator_config, None) else {
             panic!("not a workload")
         };
-        allocation_counter::measure(|| drop(read(&rules, &workload, None))).bytes_total
+        allocation_counter::measure(|| drop(read(&operator_config, &workload, None))).bytes_total
     };
     let window = json!({ "reloader.rs/window": "0 2 * * *" });
     let both = json!({ "reloader.rs/window": "0 2 * * *", "configmap.reloader.stakater.com/reload": "app-.*" });
 
     // A schedule alone has a table of 5,000 years.
-    assert!(cost_of(both.clone(), Policy::read) > 10_000);
-    assert!(cost_of(both, Policy::out_of_scope) < 3000);
-    assert!(cost_of(window, Policy::read) < 3000);
+    assert!(cost_of(both.clone(), WorkloadConfig::read) > 10_000);
+    assert!(cost_of(both, WorkloadConfig::out_of_scope) < 3000);
+    assert!(cost_of(window, WorkloadConfig::read) < 3000);
 }

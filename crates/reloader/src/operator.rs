@@ -30,7 +30,7 @@ use anyhow::Context;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use reloader_api::Install;
-use reloader_core::{index::Index, kind::Kind, rules::Rules, state::Key};
+use reloader_core::{config::OperatorConfig, index::Index, kind::Kind, state::Key};
 use tokio::{
     runtime::Handle,
     signal::unix::{SignalKind, signal},
@@ -65,7 +65,7 @@ struct Operator {
     namespace: String,
     index: Mutex<Index>,
     /// Tells the dispatcher that there may be work.
-    stirred: Notify,
+    has_work: Notify,
     /// Keys that need a run for a reason that the index knows nothing of.
     woken: Mutex<Vec<Key>>,
     /// Whether the index has ever been loaded.
@@ -90,20 +90,20 @@ struct Operator {
 }
 
 impl Operator {
-    fn rules(&self) -> &Rules {
-        &self.settings.rules
+    fn operator_config(&self) -> &OperatorConfig {
+        &self.settings.operator_config
     }
 
     /// Works on the index, and passes on what that changed.
     fn index<T>(&self, work: impl FnOnce(&mut Index) -> T) -> T {
         let mut index = self.index.lock();
         let result = work(&mut index);
-        while let Some(request) = index.next_policy_request() {
+        while let Some(request) = index.next_config_request() {
             let reply = MutexGuard::unlocked(&mut index, || request.answer());
-            index.set_policy(reply);
+            index.set_config(reply);
         }
         if index.is_dirty() {
-            self.stirred.notify_one();
+            self.has_work.notify_one();
         }
         result
     }
@@ -122,7 +122,7 @@ impl Operator {
 /// Runs the operator until SIGTERM or SIGINT. The election and the probes run on `control`.
 pub async fn run(settings: Settings, control: &Handle) -> anyhow::Result<()> {
     // A trial counts as the oldest install, so that any other takes over a state that it happened to create first.
-    let started_at = if settings.rules.dry_run { Timestamp::UNIX_EPOCH } else { Timestamp::now() };
+    let started_at = if settings.operator_config.dry_run { Timestamp::UNIX_EPOCH } else { Timestamp::now() };
     raise_file_limit();
     let stopping = stop_on_signal()?;
     tracing::info!("reloader-rs {} is starting", env!("CARGO_PKG_VERSION"));
@@ -153,9 +153,9 @@ pub async fn run(settings: Settings, control: &Handle) -> anyhow::Result<()> {
     let identity = settings.identity.clone().unwrap_or_else(|| format!("reloader-{}", &random_id()[..12]));
     let operator = Arc::new(Operator {
         notifier: Notifier::new(&api, &settings, &identity, &metrics)?,
-        index: Mutex::new(Index::new(settings.rules.clone(), Arc::new(install))),
+        index: Mutex::new(Index::new(settings.operator_config.clone(), Arc::new(install))),
         leadership: Arc::default(),
-        stirred: Notify::new(),
+        has_work: Notify::new(),
         loaded: watch::Sender::new(false),
         relist_states: watch::Sender::new(()),
         relist_all: watch::Sender::new(()),
@@ -184,7 +184,7 @@ pub async fn run(settings: Settings, control: &Handle) -> anyhow::Result<()> {
         identity,
         namespace: operator.namespace.clone(),
         lease_name: operator.settings.lease_name.clone(),
-        rules: serde_json::to_string(operator.rules())?,
+        operator_config: serde_json::to_string(operator.operator_config())?,
         loaded: operator.loaded.subscribe(),
     };
     let election = control.spawn(election.run(drained.clone()));

@@ -7,11 +7,11 @@ use clap::{ArgAction::Set, Args};
 use jiff::SignedDuration;
 use reloader_api::SourceKind;
 use reloader_core::{
+    config::{AnnotationNames, Keys, Strategy},
     duration,
     kind::{Family, Kind},
-    policy::Window,
-    rules::{AnnotationNames, Keys, Strategy},
     selector::Selector,
+    workload_config::Window,
 };
 
 pub use self::settings::{Alerting, Settings, Sink};

@@ -5,7 +5,7 @@ use std::time::Duration;
 use backoff::{ExponentialBackoff, ExponentialBackoffBuilder, backoff::Backoff as _};
 
 const FIRST: Duration = Duration::from_millis(200);
-const LONGEST: Duration = Duration::from_secs(30);
+const MAX_WAIT: Duration = Duration::from_secs(30);
 const JITTER: f64 = 0.25;
 
 /// How often an Event or an alert is tried.
@@ -34,7 +34,7 @@ impl Default for Backoff {
             .with_multiplier(2.0)
             .with_randomization_factor(JITTER)
             // Below the cap, so that the longest waits still differ.
-            .with_max_interval(LONGEST.div_f64(1.0 + JITTER))
+            .with_max_interval(MAX_WAIT.div_f64(1.0 + JITTER))
             .with_max_elapsed_time(None)
             .build();
         Self { waits, failures: 0 }
@@ -45,7 +45,7 @@ impl Backoff {
     /// Counts a failure, and returns how long to wait.
     pub fn next(&mut self, retry_after: Option<Duration>) -> Duration {
         self.failures = self.failures.saturating_add(1);
-        self.waits.next_backoff().unwrap_or(LONGEST).max(retry_after.unwrap_or_default()).min(LONGEST)
+        self.waits.next_backoff().unwrap_or(MAX_WAIT).max(retry_after.unwrap_or_default()).min(MAX_WAIT)
     }
 
     /// Counts the failure, and waits.
@@ -91,14 +91,14 @@ mod tests {
         let mut backoff = Backoff::default();
         let waits: Vec<_> = (0..1000).map(|_| backoff.next(None)).collect();
         assert!(waits[0] < Duration::from_millis(300) && waits[0] < waits[1] && waits[1] < waits[2]);
-        assert!(waits[10..].iter().all(|wait| (LONGEST / 2..=LONGEST).contains(wait)));
+        assert!(waits[10..].iter().all(|wait| (MAX_WAIT / 2..=MAX_WAIT).contains(wait)));
         assert!(waits[10..].iter().collect::<BTreeSet<_>>().len() > 900);
     }
 
     #[test]
     fn retry_after_is_honoured_up_to_the_cap() {
         assert_eq!(Backoff::default().next(Some(Duration::from_secs(7))), Duration::from_secs(7));
-        assert_eq!(Backoff::default().next(Some(Duration::from_secs(3600))), LONGEST);
+        assert_eq!(Backoff::default().next(Some(Duration::from_secs(3600))), MAX_WAIT);
     }
 
     struct Status(u16);

@@ -7,11 +7,11 @@ use reloader_api::{Change, ChangeType, KeySubset, Reason, SourceRecord};
 
 use super::{Flow, draft::Draft, rotation, take};
 use crate::{
-    case::Prior,
     digest::Data,
     duration::{after, floor},
     limits::{MAX_LIST_ENTRIES, MAX_LISTED, MAX_SOURCES},
     object::{Version, Write},
+    snapshot::PreviousContent,
     source::{Content, Source, SourceKey},
     step::Step,
     text::MAX_NAME_BYTES,
@@ -88,7 +88,7 @@ impl Draft<'_> {
     /// After a restore, a record can be of a version that the cluster itself has not reached, or that it has since
     /// given to another write. Waiting for the cache would then miss every change, so only the digests count.
     fn is_cache_behind(&mut self) -> Flow<bool> {
-        let (selection, sources) = (&self.policy.selection, &self.case.sources);
+        let (selection, sources) = (&self.config.selection, &self.snapshot.sources);
         let mut behind = false;
         for record in &mut self.status.sources {
             let key = SourceKey::of(record);
@@ -108,7 +108,7 @@ impl Draft<'_> {
                 continue;
             }
             if known > Some(progress) {
-                let Some(&latest) = self.case.learned.latest_versions.get(&key.kind) else {
+                let Some(&latest) = self.snapshot.run.latest_versions.get(&key.kind) else {
                     return take(Step::ReadVersion(key.kind));
                 };
                 if known <= Some(latest) {
@@ -127,7 +127,7 @@ impl Draft<'_> {
     }
 
     fn compare_all(&mut self) -> Option<Comparison> {
-        let (selection, sources) = (&self.policy.selection, &self.case.sources);
+        let (selection, sources) = (&self.config.selection, &self.snapshot.sources);
         if let Some(annotation) = selection.overlong_list() {
             let message = format!("{annotation} lists more than {MAX_LIST_ENTRIES} entries; shorten it");
             self.stalled = Some((Reason::TooManySources, message));
@@ -144,7 +144,7 @@ impl Draft<'_> {
             self.stalled = Some((Reason::TooManySources, message));
             return None;
         }
-        keys.extend(stored.keys().chain(sources.priors.keys()).cloned());
+        keys.extend(stored.keys().chain(sources.previous_content.keys()).cloned());
 
         let mut result = Comparison { patterns_digest: selection.patterns_digest(), ..Comparison::default() };
         let settled_patterns = result.patterns_digest == self.status.patterns_digest;
@@ -172,9 +172,9 @@ impl Draft<'_> {
             }
             let was_known = was_unwatched.contains(&key.to_string());
             let appeared = settled_patterns && !selection.is_exact(&key) && !was_known;
-            let record = match (stored, sources.priors.get(&key)) {
-                (Some(missing), Some(Prior::Known(created)))
-                    if missing.digest.is_none() && !self.case.rules.reload_on_create =>
+            let record = match (stored, sources.previous_content.get(&key)) {
+                (Some(missing), Some(PreviousContent::Known(created)))
+                    if missing.digest.is_none() && !self.snapshot.operator_config.reload_on_create =>
                 {
                     self.record_of(created)
                 }
@@ -220,7 +220,7 @@ impl Draft<'_> {
     /// Moves each record up to the latest version that has its content, so that a leader whose watch lags does not act
     /// on an edit that was undone since.
     pub fn advance_records(&mut self) {
-        let sources = &self.case.sources;
+        let sources = &self.snapshot.sources;
         for record in self.status.sources.iter_mut().filter(|it| it.pending_version.is_none() && !it.owed) {
             let source = sources.present.get(&SourceKey::of(record));
             let latest = source.map(|it| it.meta.version).or_else(|| sources.versions.get(&record.kind).copied());
@@ -246,9 +246,11 @@ impl Draft<'_> {
 
     /// The first record of a source: what the pods are taken to have.
     fn baseline(&self, key: &SourceKey, source: Option<&Source>, appeared: bool, was_known: bool) -> SourceRecord {
-        let source = match (self.case.sources.priors.get(key), source) {
-            (Some(Prior::Known(prior)), _) => return self.record_of(prior),
-            (Some(Prior::Unknown), Some(source)) => return SourceRecord { owed: true, ..self.record_of(source) },
+        let source = match (self.snapshot.sources.previous_content.get(key), source) {
+            (Some(PreviousContent::Known(prior)), _) => return self.record_of(prior),
+            (Some(PreviousContent::Unknown), Some(source)) => {
+                return SourceRecord { owed: true, ..self.record_of(source) };
+            }
             (None, Some(source)) if !appeared => source,
             _ => return absent(key),
         };
@@ -261,12 +263,12 @@ impl Draft<'_> {
 
     /// Whether a write of a source without a record came after the pods started, while no operator could see it.
     fn was_missed(&self, key: &SourceKey, written: Timestamp, was_known: bool) -> bool {
-        let (workload, evidence) = (self.workload, &self.case.subject.evidence);
+        let (workload, evidence) = (self.workload, &self.snapshot.subject.evidence);
         if self.state.status.is_none() {
             let after_start = written > workload.meta.created && Some(written) > workload.marked_at;
             return after_start && evidence.unseen_since.is_some_and(|since| written >= since);
         }
-        let added_by_deploy = !was_known && self.policy.selection.is_used(key);
+        let added_by_deploy = !was_known && self.config.selection.is_used(key);
         let watched_unseen = evidence.unwatched_since.is_some_and(|since| written >= since);
         self.is_after_last_deploy(written) && (added_by_deploy || watched_unseen)
     }
@@ -287,8 +289,8 @@ impl Draft<'_> {
             Content::Reports(reports) => return rotation::baseline(record, reports),
             Content::Unreadable => return record,
         };
-        let subset = if data.knows_keys() { self.policy.subset(&key) } else { None };
-        let allowed = (NAMED_KEYS / self.case.sources.present.len().max(20)).max(1);
+        let subset = if data.knows_keys() { self.config.subset(&key) } else { None };
+        let allowed = (NAMED_KEYS / self.snapshot.sources.present.len().max(20)).max(1);
         SourceRecord {
             digest: Some(data.digest(None).to_string()),
             key_id: data.key_id().map(|id| id.to_string()),
@@ -315,7 +317,7 @@ impl Draft<'_> {
             })
         };
         if record.digest.is_none() || record.deletion_applied {
-            let counts = self.case.rules.reload_on_create || record.deletion_applied;
+            let counts = self.snapshot.operator_config.reload_on_create || record.deletion_applied;
             if counts {
                 return (record, difference(ChangeType::Created, Vec::new()));
             }
@@ -344,7 +346,7 @@ impl Draft<'_> {
     fn changed_since_widening(&self, record: &SourceRecord, next: &SourceRecord, source: &Source) -> bool {
         let Some(old) = &record.subset else { return false };
         let keys = |workload: &Workload| workload.template.as_ref()?.use_of(&source.key())?.keys.clone();
-        let used = self.policy.selection.used_keys(&source.key());
+        let used = self.config.selection.used_keys(&source.key());
         let widened = used.is_none_or(|new| new.iter().any(|key| old.keys.binary_search(key).is_err()));
         let by_versions = self.template_change().is_some_and(|deploy| {
             keys(&deploy.before).as_ref() == Some(&old.keys) && source.content_version > deploy.after.meta.version
@@ -361,7 +363,7 @@ impl Draft<'_> {
             ..record.clone()
         };
         let newly_deleted = record.digest.is_some() && record.deleted_at.is_none();
-        if newly_deleted && self.case.rules.reload_on_delete || record.deletion_applied && record.owed {
+        if newly_deleted && self.snapshot.operator_config.reload_on_delete || record.deletion_applied && record.owed {
             let change = Change {
                 kind: record.kind,
                 name: record.name.clone(),

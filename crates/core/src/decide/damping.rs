@@ -13,7 +13,7 @@ const FREE_RELOADS: usize = 5;
 const PERIOD: SignedDuration = SignedDuration::from_mins(5);
 
 const FIRST_DELAY_SECONDS: i64 = 15;
-const LONGEST_DELAY_SECONDS: i64 = 600;
+const MAX_DELAY_SECONDS: i64 = 600;
 
 impl Draft<'_> {
     /// Notes a change that was not seen before, and starts damping if it is one too many.
@@ -31,7 +31,7 @@ impl Draft<'_> {
             !matches!(method, Method::Absorb | Method::Skip) && after(*at, PERIOD) > self.now
         });
         let Some(latest) = differences.iter().max_by_key(|difference| difference.version) else { return };
-        if !self.case.rules.flap_damping || recent.count() < FREE_RELOADS {
+        if !self.snapshot.operator_config.flap_damping || recent.count() < FREE_RELOADS {
             return;
         }
         self.status.damping = Some(Damping { delay_seconds: FIRST_DELAY_SECONDS, last_change_at: self.now });
@@ -47,7 +47,7 @@ impl Draft<'_> {
     }
 
     pub fn damped_until(&self, pending: &Pending) -> Option<Timestamp> {
-        let damping = self.status.damping.as_ref().filter(|_| self.case.rules.flap_damping)?;
+        let damping = self.status.damping.as_ref().filter(|_| self.snapshot.operator_config.flap_damping)?;
         Some(
             after(pending.since, SignedDuration::from_secs(damping.delay_seconds))
                 .min(after(damping.last_change_at, PERIOD)),
@@ -56,13 +56,13 @@ impl Draft<'_> {
 
     pub fn lengthen_damping(&mut self) {
         if let Some(damping) = &mut self.status.damping {
-            damping.delay_seconds = damping.delay_seconds.saturating_mul(2).min(LONGEST_DELAY_SECONDS);
+            damping.delay_seconds = damping.delay_seconds.saturating_mul(2).min(MAX_DELAY_SECONDS);
         }
     }
 
     pub fn expire_damping(&mut self) {
         match self.status.damping.as_ref().map(|damping| after(damping.last_change_at, PERIOD)) {
-            Some(end) if end > self.now && self.case.rules.flap_damping => self.wake_at(end),
+            Some(end) if end > self.now && self.snapshot.operator_config.flap_damping => self.wake_at(end),
             _ => self.status.damping = None,
         }
     }

@@ -6,22 +6,22 @@ use reloader_api::{Change, Method, Outcome, PastReload, Reason, Reload, ReloadSt
 use super::{Flow, summary, take, with_fresh_state};
 use crate::{
     blame,
-    case::{Case, Setback},
     duration::floor,
     limits::{MAX_HISTORY, MAX_LISTED},
-    policy::Policy,
+    snapshot::{ActionError, Snapshot},
     state::State,
     step::{Action, Decision, Notice, Step},
     workload::Workload,
+    workload_config::WorkloadConfig,
 };
 
 /// The message of a reload that is about to be carried out.
 pub(super) const INTENDED: &str = "the intent is stored";
 
 pub(super) struct Draft<'a> {
-    pub case: &'a Case,
+    pub snapshot: &'a Snapshot,
     pub workload: &'a Workload,
-    pub policy: &'a Policy,
+    pub config: &'a WorkloadConfig,
     pub state: &'a State,
     pub now: Timestamp,
     /// The id for a reload that begins in this pass.
@@ -45,9 +45,9 @@ pub(super) struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub fn new(
-        case: &'a Case,
+        snapshot: &'a Snapshot,
         workload: &'a Workload,
-        policy: &'a Policy,
+        config: &'a WorkloadConfig,
         state: &'a State,
         now: Timestamp,
         id: &'a str,
@@ -60,9 +60,9 @@ impl<'a> Draft<'a> {
         let (notices, action, stalled, wake) = (Vec::new(), None, None, None);
         let (outstanding, joinable) = (false, false);
         Self {
-            case,
+            snapshot,
             workload,
-            policy,
+            config,
             state,
             now,
             id,
@@ -81,13 +81,13 @@ impl<'a> Draft<'a> {
 
     /// A draft that begins no reload.
     pub fn resume(
-        case: &'a Case,
+        snapshot: &'a Snapshot,
         workload: &'a Workload,
-        policy: &'a Policy,
+        config: &'a WorkloadConfig,
         state: &'a State,
         now: Timestamp,
     ) -> Self {
-        Self::new(case, workload, policy, state, now, "")
+        Self::new(snapshot, workload, config, state, now, "")
     }
 
     /// Decides again no later than `time`.
@@ -104,7 +104,7 @@ impl<'a> Draft<'a> {
     /// Asks for the action, unless one has failed in this run.
     pub fn act(&mut self, action: Action) {
         self.outstanding = true;
-        self.action = self.case.learned.setback.is_none().then_some(action);
+        self.action = self.snapshot.run.action_error.is_none().then_some(action);
     }
 
     /// A reload that has just been decided.
@@ -190,19 +190,19 @@ impl<'a> Draft<'a> {
 
     /// Writes the status if it differs from the stored one, else acts, else rests.
     pub fn conclude(mut self) -> Flow<Decision> {
-        match &self.case.learned.setback {
-            Some(setback) => self.notices.extend(obstruct(&mut self.status, setback)),
+        match &self.snapshot.run.action_error {
+            Some(action_error) => self.notices.extend(obstruct(&mut self.status, action_error)),
             None if !self.outstanding => self.status.obstacle = None,
             None => {}
         }
         self.status.observed_generation = self.state.generation;
-        summary::summarize(&mut self.status, self.stalled.as_ref(), &self.policy.problems, self.now);
+        summary::summarize(&mut self.status, self.stalled.as_ref(), &self.config.problems, self.now);
         let stored = self.state.status.as_ref();
         let reason = self.status.reason;
         if self.state.schema_revision == Some(1) {
             summary::for_first_revision(&mut self.status);
         }
-        self.notices.extend(summary::new_warnings(stored, &self.status, reason, &self.policy.problems));
+        self.notices.extend(summary::new_warnings(stored, &self.status, reason, &self.config.problems));
         if stored != Some(&self.status) || self.state.repaired {
             // Set last, since they change too often to be a reason for a write.
             self.advance_records();
@@ -219,14 +219,14 @@ impl<'a> Draft<'a> {
             });
         }
         let Some(action) = self.action else { return take(Step::Rest(self.wake)) };
-        with_fresh_state(self.case)?;
+        with_fresh_state(self.snapshot)?;
         take(Step::Act(action))
     }
 }
 
 /// Records a setback, and announces it unless it is recorded already.
-fn obstruct(status: &mut ReloadStateStatus, setback: &Setback) -> Option<Notice> {
-    let Setback { obstacle, refused } = setback;
+fn obstruct(status: &mut ReloadStateStatus, action_error: &ActionError) -> Option<Notice> {
+    let ActionError { obstacle, refused } = action_error;
     if let Some(reload) = status.reload.as_mut().filter(|reload| *refused && reload.stage == Stage::Intended) {
         reload.reason = Reason::ReloadFail;
     }
@@ -236,9 +236,9 @@ fn obstruct(status: &mut ReloadStateStatus, setback: &Setback) -> Option<Notice>
 }
 
 /// Records a setback and nothing else.
-pub(super) fn obstructed(stored: &ReloadStateStatus, setback: &Setback, now: Timestamp) -> Decision {
+pub(super) fn obstructed(stored: &ReloadStateStatus, action_error: &ActionError, now: Timestamp) -> Decision {
     let mut status = stored.clone();
-    let notices = obstruct(&mut status, setback).into_iter().collect();
+    let notices = obstruct(&mut status, action_error).into_iter().collect();
     summary::summarize(&mut status, None, &[], now);
     if status == *stored {
         Step::Rest(None).into()

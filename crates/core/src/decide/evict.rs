@@ -16,16 +16,16 @@ const SECOND: SignedDuration = SignedDuration::from_secs(1);
 impl Draft<'_> {
     /// Works on an eviction at any stage. `None` once it is complete.
     pub fn evict(&mut self, mut reload: Reload) -> Flow<Option<Reload>> {
-        let learned = &self.case.learned;
-        if self.policy.method != Method::Evict {
+        let run = &self.snapshot.run;
+        if self.config.method != Method::Evict {
             // The strategy changed midway. The pods that are still stale are the new one's to reload.
             self.owe(&reload);
             self.status.reload = Some(reload);
             self.supersede();
             return Flow::Continue(None);
         }
-        let pods = match &learned.pods {
-            _ if learned.setback.is_some() || matches!(learned.done, Some(Action::Evict(_))) => {
+        let pods = match &run.pods {
+            _ if run.action_error.is_some() || matches!(run.done, Some(Action::Evict(_))) => {
                 return Flow::Continue(if reload.stage == Stage::Intended {
                     Some(reload)
                 } else {

@@ -35,8 +35,8 @@ impl Draft<'_> {
         }
         let altered_earlier = reload.method == Method::Marker && reload.marker.is_none();
         let marked = has_marker || altered || (altered_earlier && reload.stage != Stage::Intended);
-        let learned = &self.case.learned;
-        let ended = learned.ended_pause.as_ref().filter(|_| learned.done == Some(Action::Resume));
+        let run = &self.snapshot.run;
+        let ended = run.ended_pause.as_ref().filter(|_| run.done == Some(Action::Resume));
         let paused_at = self.status.pause.as_ref().map(|pause| &pause.paused_at).or(ended);
         // If somebody else ended the recorded pause, pods may have started at any time since.
         let paused_throughout = planned_pause.as_ref().is_some_and(|pause| Some(&pause.paused_at) == paused_at);
@@ -67,7 +67,7 @@ impl Draft<'_> {
     /// The generation of a version that was seen with the reload's marker. Another writer can take the marker out
     /// before the state says that it went in, and writing it again would start a fight.
     fn last_carrier(&self, reload: &Reload) -> Option<i64> {
-        let (marker, change) = reload.marker.as_ref().zip(self.case.subject.evidence.template_change.as_ref())?;
+        let (marker, change) = reload.marker.as_ref().zip(self.snapshot.subject.evidence.template_change.as_ref())?;
         [&change.before, &change.after].into_iter().find(|it| marker::is_on(it, marker)).map(|it| it.generation)
     }
 
@@ -75,7 +75,7 @@ impl Draft<'_> {
     /// again would start one rollout after another.
     fn was_patched(&self, reload: &Reload) -> bool {
         let (Stage::Intended, Some(marker)) = (reload.stage, &reload.marker) else { return false };
-        if matches!(&self.case.learned.done, Some(Action::Mark { marker: sent, .. }) if sent == marker) {
+        if matches!(&self.snapshot.run.done, Some(Action::Mark { marker: sent, .. }) if sent == marker) {
             return true;
         }
         // The reply was lost. managedFields keep whole seconds, so a write in the second of the last reload may be that
@@ -89,7 +89,7 @@ impl Draft<'_> {
 
     fn current_pause(&self) -> Option<Pause> {
         let PauseState::Timed { paused_at, .. } = &self.workload.pause else { return None };
-        Some(Pause { paused_at: paused_at.clone(), deadline: pause::deadline(self.case, self.now)? })
+        Some(Pause { paused_at: paused_at.clone(), deadline: pause::deadline(self.snapshot, self.now)? })
     }
 
     pub fn applied(&mut self, reload: &mut Reload, how: &str) {
@@ -100,7 +100,7 @@ impl Draft<'_> {
 
     /// Works on an intent that the workload shows no sign of.
     fn carry_out(&mut self, mut reload: Reload, planned_pause: Option<Pause>) -> Flow<Option<Reload>> {
-        match &self.case.learned.done {
+        match &self.snapshot.run.done {
             Some(Action::RunJob(name)) if *name == self.run_name(&reload) => {
                 self.complete_at_once(&reload, &format!("created the Job {name}"));
                 return Flow::Continue(None);
@@ -111,12 +111,12 @@ impl Draft<'_> {
             }
             _ => {}
         }
-        let watches = |source: &SourceKey| self.policy.selection.considers(source);
+        let watches = |source: &SourceKey| self.config.selection.considers(source);
         let usable =
-            |marker: &Marker| marker.place == self.policy.place && marker::is_genuine(marker, self.workload, watches);
-        let fits = reload.method == self.policy.method
+            |marker: &Marker| marker.place == self.config.place && marker::is_genuine(marker, self.workload, watches);
+        let fits = reload.method == self.config.method
             && reload.method != Method::Notify
-            && self.policy.missing_template.is_none()
+            && self.config.missing_template.is_none()
             && (reload.method != Method::Marker || reload.marker.as_ref().is_some_and(usable));
         // A kill or a refusal may have put the intent off until after a hold was set or the window closed.
         let barrier = self.barrier();
@@ -125,7 +125,7 @@ impl Draft<'_> {
         // Only a marker's patch is conditional on the workload. And before an intent is given up, the live workload
         // must show that it has not been carried out.
         if withdrawn || reload.method != Method::Marker {
-            with_fresh_workload(self.case)?;
+            with_fresh_workload(self.snapshot)?;
         }
         if withdrawn {
             self.owe(&reload);
@@ -143,10 +143,12 @@ impl Draft<'_> {
             self.status.pause = planned_pause;
         }
         self.outstanding = true;
-        if self.case.learned.setback.is_some() {
-            if self.status.obstacle.is_some() && self.now >= after(reload.started_at, self.case.rules.rollout_timeout) {
+        if self.snapshot.run.action_error.is_some() {
+            if self.status.obstacle.is_some()
+                && self.now >= after(reload.started_at, self.snapshot.operator_config.rollout_timeout)
+            {
                 // It gives its place up, so it must not be rolling out unseen.
-                with_fresh_workload(self.case)?;
+                with_fresh_workload(self.snapshot)?;
                 reload.reason = Reason::ReloadFail;
                 // The rollout that it replaced began earlier still, so that has timed out unless it has finished.
                 reload.follows_failure =
@@ -155,7 +157,9 @@ impl Draft<'_> {
             return Flow::Continue(Some(reload));
         }
         // It has given its place up, so each attempt needs one again, and the state must show that it has one.
-        if reload.reason != Reason::Reloading && (self.case.rules.gated() || reload.reason != Reason::ReloadFail) {
+        if reload.reason != Reason::Reloading
+            && (self.snapshot.operator_config.gated() || reload.reason != Reason::ReloadFail)
+        {
             if !self.regains_place(&reload, reload.changes.clone())? {
                 return Flow::Continue(Some(reload));
             }
@@ -182,7 +186,7 @@ impl Draft<'_> {
     /// Whether a marker written now would come with a pause.
     pub fn would_pause(&self) -> bool {
         let running = matches!(self.workload.pause, PauseState::Running | PauseState::Leftover);
-        running && self.policy.method == Method::Marker && self.policy.pause_period.is_some()
+        running && self.config.method == Method::Marker && self.config.pause_period.is_some()
     }
 
     /// Turns a reload that will not reach the pods back into changes that wait, with those that it replaced.
@@ -195,7 +199,7 @@ impl Draft<'_> {
 
     /// Whether the watch showed a version that `carried` the reload and had finished rolling out.
     fn completed_earlier(&self, reload: &Reload, carried: impl Fn(&Workload) -> bool) -> bool {
-        let last = self.case.subject.evidence.last_complete.as_deref();
+        let last = self.snapshot.subject.evidence.last_complete.as_deref();
         last.is_some_and(|last| Some(last.generation) >= reload.generation && carried(last))
     }
 
@@ -280,7 +284,7 @@ impl Draft<'_> {
                 (Reason::ManualRollout, "the workload replaces no pod by itself; see the evict strategy".to_owned())
             }
             Progress::Rolling if reload.deadline.is_some_and(|deadline| deadline <= self.now) => {
-                let timeout = duration::format(self.case.rules.rollout_timeout);
+                let timeout = duration::format(self.snapshot.operator_config.rollout_timeout);
                 (Reason::RolloutTimedOut, format!("the rollout did not finish within {timeout}"))
             }
             Progress::Rolling if reload.method == Method::Absorb => {
@@ -300,7 +304,8 @@ impl Draft<'_> {
     }
 
     fn rollout_deadline(&mut self, reload: &Reload) -> Timestamp {
-        let deadline = reload.deadline.unwrap_or_else(|| after(self.now, self.case.rules.rollout_timeout));
+        let deadline =
+            reload.deadline.unwrap_or_else(|| after(self.now, self.snapshot.operator_config.rollout_timeout));
         self.wake_at(deadline);
         deadline
     }

@@ -7,9 +7,9 @@ use reloader_api::{Method, Reason};
 
 use super::Flow;
 use crate::{
-    case::Case,
     duration::after,
     index::FeedStatus,
+    snapshot::Snapshot,
     step::{Action, Decision, Notice, Step},
     workload::{PauseState, Pauser},
 };
@@ -18,39 +18,40 @@ use crate::{
 const GRACE: SignedDuration = SignedDuration::from_mins(1);
 
 /// When the workload's pause ends, if it has one that this install is to end.
-pub fn deadline(case: &Case, now: Timestamp) -> Option<Timestamp> {
-    let PauseState::Timed { paused_at, by } = &case.subject.workload.as_ref()?.pause else { return None };
-    let stored = case.status().and_then(|status| status.pause.as_ref()).filter(|pause| pause.paused_at == *paused_at);
+pub fn deadline(snapshot: &Snapshot, now: Timestamp) -> Option<Timestamp> {
+    let PauseState::Timed { paused_at, by } = &snapshot.subject.workload.as_ref()?.pause else { return None };
+    let stored =
+        snapshot.status().and_then(|status| status.pause.as_ref()).filter(|pause| pause.paused_at == *paused_at);
     let responsible = match by {
-        _ if case.rules.dry_run => false,
-        _ if case.is_foreign() && !case.in_scope() => false,
+        _ if snapshot.operator_config.dry_run => false,
+        _ if snapshot.is_foreign() && !snapshot.in_scope() => false,
         _ if stored.is_some() => true,
         // Without a state, out of scope, it may be another install's. That one would end it at the same time.
         Pauser::Us => true,
-        Pauser::Predecessor => case.in_scope(),
+        Pauser::Predecessor => snapshot.in_scope(),
         Pauser::Unknown => false,
     };
     if !responsible {
         return None;
     }
-    let period = case.subject.policy.as_ref().and_then(|policy| policy.pause_period);
+    let period = snapshot.subject.config.as_ref().and_then(|config| config.pause_period);
     let began = paused_at.parse::<Timestamp>().ok().filter(|began| *began <= after(now, GRACE));
-    let deadline = match (stored, began.zip(period), case.states) {
+    let deadline = match (stored, began.zip(period), snapshot.states) {
         (Some(stored), ..) => stored.deadline,
         (_, _, FeedStatus::Loading) | (_, None, FeedStatus::Unreachable) => return None,
         (_, Some((began, period)), _) => after(began, period),
         (_, None, _) => now,
     };
-    Some(if case.is_foreign() && stored.is_some() { after(deadline, GRACE) } else { deadline })
+    Some(if snapshot.is_foreign() && stored.is_some() { after(deadline, GRACE) } else { deadline })
 }
 
-pub(super) fn end_if_due(case: &Case, now: Timestamp) -> Flow {
-    let (Some(workload), Some(policy)) = (&case.subject.workload, &case.subject.policy) else {
+pub(super) fn end_if_due(snapshot: &Snapshot, now: Timestamp) -> Flow {
+    let (Some(workload), Some(config)) = (&snapshot.subject.workload, &snapshot.subject.config) else {
         return Flow::Continue(());
     };
     let notices = match &workload.pause {
-        _ if case.learned.setback.is_some() => return Flow::Continue(()),
-        PauseState::Timed { paused_at, by } if deadline(case, now).is_some_and(|deadline| deadline <= now) => {
+        _ if snapshot.run.action_error.is_some() => return Flow::Continue(()),
+        PauseState::Timed { paused_at, by } if deadline(snapshot, now).is_some_and(|deadline| deadline <= now) => {
             let whose = if *by == Pauser::Predecessor { " by another reloader" } else { "" };
             vec![Notice::new(
                 Reason::Resumed,
@@ -58,7 +59,9 @@ pub(super) fn end_if_due(case: &Case, now: Timestamp) -> Flow {
                 format!("Resumed after the pause begun{whose} at {paused_at}"),
             )]
         }
-        PauseState::Leftover if case.in_scope() && !case.is_foreign() && policy.method == Method::Marker => Vec::new(),
+        PauseState::Leftover if snapshot.in_scope() && !snapshot.is_foreign() && config.method == Method::Marker => {
+            Vec::new()
+        }
         _ => return Flow::Continue(()),
     };
     ControlFlow::Break(Decision::new(Step::Act(Action::Resume), notices))

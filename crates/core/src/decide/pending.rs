@@ -11,11 +11,11 @@ use super::{
     with_fresh_workload,
 };
 use crate::{
-    case::TemplateChange,
     digest::Digest,
     duration::{after, floor},
     limits::MAX_LISTED,
     marker,
+    snapshot::TemplateChange,
     source::SourceKey,
     step::Step,
 };
@@ -57,14 +57,14 @@ impl Draft<'_> {
         if self.has_intent() {
             return Flow::Continue(());
         }
-        if let Some(why) = &self.policy.missing_template {
+        if let Some(why) = &self.config.missing_template {
             self.stalled = Some((Reason::NoPodTemplate, why.clone()));
             return Flow::Continue(());
         }
         let Some(mut comparison) = self.compare()? else { return Flow::Continue(()) };
         self.answer_probe()?;
         self.apply_skip(&mut comparison);
-        if let Some(born) = self.case.subject.evidence.born {
+        if let Some(born) = self.snapshot.subject.evidence.born {
             // Only a lagging watch shows a change that is older than the workload.
             comparison.accept(|it| {
                 it.version < born && it.written.as_ref().is_none_or(|it| it.at <= self.workload.meta.created)
@@ -94,8 +94,8 @@ impl Draft<'_> {
         if probe.is_none() || probe == self.status.handled.probe.as_ref() {
             return Flow::Continue(());
         }
-        with_fresh_workload(self.case)?;
-        match self.case.learned.sources_behind {
+        with_fresh_workload(self.snapshot)?;
+        match self.snapshot.run.sources_behind {
             None => return take(Step::CheckSources),
             Some(true) => self.wake_at(after(self.now, RECHECK_SOURCES)),
             Some(false) => self.status.handled.probe = probe.cloned(),
@@ -120,7 +120,7 @@ impl Draft<'_> {
         });
         // A source that is gone shows no difference, whatever is owed for it.
         let gone = comparison.records.values_mut().filter(|it| self.skip && it.owed && it.deleted_at.is_some());
-        for record in gone.filter(|it| !self.case.sources.present.contains_key(&SourceKey::of(it))) {
+        for record in gone.filter(|it| !self.snapshot.sources.present.contains_key(&SourceKey::of(it))) {
             record.owed = false;
             skipped.push(Change { kind: record.kind, name: record.name.clone(), ..Change::default() });
         }
@@ -144,7 +144,7 @@ impl Draft<'_> {
 
     /// The change of the template that brought about the current one.
     pub fn template_change(&self) -> Option<&TemplateChange> {
-        let change = self.case.subject.evidence.template_change.as_ref();
+        let change = self.snapshot.subject.evidence.template_change.as_ref();
         change.filter(|change| change.after.template_digest() == self.workload.template_digest())
     }
 
@@ -161,7 +161,7 @@ impl Draft<'_> {
         };
         if self.joinable && self.status.pause.is_some() && !comparison.differences.is_empty() {
             // Somebody may have resumed it since the cache last heard.
-            with_fresh_workload(self.case)?;
+            with_fresh_workload(self.snapshot)?;
         }
         let marker = reload.marker.as_ref().filter(|marker| marker.place != MarkerPlace::RestartAt);
         let patch = self.clean_template_change().filter(|change| {
@@ -191,7 +191,7 @@ impl Draft<'_> {
 
     /// Leaves the changes to somebody else's rollout that began after all of them.
     fn absorb(&mut self, comparison: &mut Comparison) {
-        let rolls = matches!(self.policy.method, Method::Marker | Method::Evict) && self.workload.rollout.replaces_all;
+        let rolls = matches!(self.config.method, Method::Marker | Method::Evict) && self.workload.rollout.replaces_all;
         let Some(change) = self.clean_template_change().filter(|_| rolls) else {
             return;
         };
@@ -248,9 +248,9 @@ impl Draft<'_> {
             ..Pending::default()
         };
         if !self.must_wait(&mut pending)? {
-            if self.policy.method == Method::Notify {
+            if self.config.method == Method::Notify {
                 // The strategy may have changed since the cache last heard, and nothing follows that would show it.
-                with_fresh_workload(self.case)?;
+                with_fresh_workload(self.snapshot)?;
             }
             let changes = comparison.accept(|_| true);
             self.commit(changes);
@@ -274,9 +274,9 @@ impl Draft<'_> {
     /// Writes down the intent to reload.
     fn commit(&mut self, changes: Vec<Change>) {
         self.lengthen_damping();
-        let mut reload = self.begin_instead(self.policy.method, changes);
+        let mut reload = self.begin_instead(self.config.method, changes);
         if reload.method == Method::Notify {
-            let why = if self.case.rules.dry_run { "--dry-run is set" } else { "the strategy is notify" };
+            let why = if self.snapshot.operator_config.dry_run { "--dry-run is set" } else { "the strategy is notify" };
             let ending = format!("nothing was restarted, since {why}");
             self.record(&reload, Outcome::Notified, &ending);
             return self.notify(
@@ -286,9 +286,9 @@ impl Draft<'_> {
             );
         }
         let cause = reload.changes.first().filter(|_| reload.method == Method::Marker);
-        reload.marker = cause.map(|cause| marker::make(self.policy.place, self.workload, cause, &reload.id, self.now));
+        reload.marker = cause.map(|cause| marker::make(self.config.place, self.workload, cause, &reload.id, self.now));
         reload.template_digest = reload.marker.as_ref().and(self.workload.template_digest());
-        if let Some(period) = self.policy.pause_period.filter(|_| self.would_pause()) {
+        if let Some(period) = self.config.pause_period.filter(|_| self.would_pause()) {
             self.status.pause =
                 Some(Pause { paused_at: floor(self.now).to_string(), deadline: after(self.now, period) });
         }

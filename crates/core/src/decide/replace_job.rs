@@ -15,31 +15,36 @@ use reloader_api::{Method, Obstacle, Reason, Stage};
 
 use super::{Flow, draft::Draft, ownership, rest_with, take, with_fresh_state, with_fresh_workload};
 use crate::{
-    case::{Case, Standing},
     duration::floor,
+    namespace::NamespaceScope,
+    snapshot::Snapshot,
     step::{Action, Notice, Step},
     workload::Workload,
 };
 
 /// Whether the case has a stand-in that this install made.
-pub(super) fn is_under_way(case: &Case) -> bool {
-    let Some(stand_in) = &case.subject.stand_in else { return false };
-    let facts = case.subject.stand_in_facts;
-    let owns_state = owns_state(case, stand_in);
-    if !case.in_scope() {
+pub(super) fn is_under_way(snapshot: &Snapshot) -> bool {
+    let Some(stand_in) = &snapshot.subject.stand_in else { return false };
+    let facts = snapshot.subject.stand_in_facts;
+    let owns_state = owns_state(snapshot, stand_in);
+    if !snapshot.in_scope() {
         // A copy of an old stand-in has its signature, and whoever may write states can forge the rest.
         return facts.known_as_ours || (facts.signed && owns_state);
     }
-    facts.known_as_ours || facts.signed || owns_state || is_intended(case, stand_in) || is_finished(case, stand_in)
+    facts.known_as_ours
+        || facts.signed
+        || owns_state
+        || is_intended(snapshot, stand_in)
+        || is_finished(snapshot, stand_in)
 }
 
-fn owns_state(case: &Case, job: &Workload) -> bool {
-    case.state.as_ref().is_some_and(|state| state.owner.as_ref() == Some(&job.meta.uid))
+fn owns_state(snapshot: &Snapshot, job: &Workload) -> bool {
+    snapshot.state.as_ref().is_some_and(|state| state.owner.as_ref() == Some(&job.meta.uid))
 }
 
 /// Whether the operator's field manager created the stand-in after the stored intent to replace its Job.
-fn is_intended(case: &Case, stand_in: &Workload) -> bool {
-    let (Some(status), Some(original)) = (case.status(), &stand_in.stand_in) else { return false };
+fn is_intended(snapshot: &Snapshot, stand_in: &Workload) -> bool {
+    let (Some(status), Some(original)) = (snapshot.status(), &stand_in.stand_in) else { return false };
     let Some(reload) = &status.reload else { return false };
     reload.method == Method::ReplaceJob
         && status.workload_uid == original.uid
@@ -48,69 +53,73 @@ fn is_intended(case: &Case, stand_in: &Workload) -> bool {
 }
 
 /// Whether the stand-in was created during a replacement that the state records as ended.
-fn is_finished(case: &Case, stand_in: &Workload) -> bool {
-    let (Some(status), Some(original)) = (case.status(), &stand_in.stand_in) else { return false };
+fn is_finished(snapshot: &Snapshot, stand_in: &Workload) -> bool {
+    let (Some(status), Some(original)) = (snapshot.status(), &stand_in.stand_in) else { return false };
     let mut replacements = status.history.iter().filter(|past| past.method == Method::ReplaceJob);
     status.workload_uid != original.uid
         && replacements.any(|past| (past.started_at..=past.finished_at).contains(&stand_in.meta.created))
 }
 
-pub(super) fn advance(case: &Case, now: Timestamp) -> Flow {
-    let status = case.status();
+pub(super) fn advance(snapshot: &Snapshot, now: Timestamp) -> Flow {
+    let status = snapshot.status();
     let reload = status.and_then(|status| status.reload.as_ref());
     let intended = reload.is_some_and(|reload| reload.method == Method::ReplaceJob && reload.stage == Stage::Intended);
-    let Some(stand_in) = case.subject.stand_in.as_deref() else { return Flow::Continue(()) };
-    if !is_under_way(case) {
-        return leave_alone(case, stand_in);
+    let Some(stand_in) = snapshot.subject.stand_in.as_deref() else { return Flow::Continue(()) };
+    if !is_under_way(snapshot) {
+        return leave_alone(snapshot, stand_in);
     }
-    if case.rules.dry_run {
+    if snapshot.operator_config.dry_run {
         // The state stays as it is, for the install that finishes the replacement.
         return take(Step::Rest(None));
     }
-    with_fresh_workload(case)?;
-    let Some(job) = case.subject.workload.as_deref() else {
+    with_fresh_workload(snapshot)?;
+    let Some(job) = snapshot.subject.workload.as_deref() else {
         // If the new Job has been there, it is its user who has deleted it.
-        let replaced = case.subject.stand_in_facts.job_replaced
-            || case.learned.done == Some(Action::RestoreJob)
-            || is_finished(case, stand_in);
+        let replaced = snapshot.subject.stand_in_facts.job_replaced
+            || snapshot.run.done == Some(Action::RestoreJob)
+            || is_finished(snapshot, stand_in);
         return match (replaced, stand_in.deleting) {
             (_, true) => Flow::Continue(()),
-            (true, false) => act(case, Action::DeleteStandIn, now),
-            (false, false) => act(case, Action::RestoreJob, now),
+            (true, false) => act(snapshot, Action::DeleteStandIn, now),
+            (false, false) => act(snapshot, Action::RestoreJob, now),
         };
     };
-    if case.subject.standing == Standing::Unknown {
+    if snapshot.subject.scope == NamespaceScope::Unknown {
         return take(Step::Rest(None));
     }
-    with_fresh_state(case)?;
+    with_fresh_state(snapshot)?;
 
     let recorded = status.is_some_and(|status| status.workload_uid == job.meta.uid);
     let original = stand_in.stand_in.as_ref().is_some_and(|it| it.uid == job.meta.uid);
-    let wanted = match case.managed() {
-        Some((_, policy)) => policy.method == Method::ReplaceJob,
+    let wanted = match snapshot.managed() {
+        Some((_, config)) => config.method == Method::ReplaceJob,
         // A namespace that leaves the scope does not change the Job's version, so a delete may still be on its way.
-        None => !case.in_scope() && owns_state(case, stand_in),
+        None => !snapshot.in_scope() && owns_state(snapshot, stand_in),
     };
     // Once the Job is on its way out the stand-in is all that is left of it, whatever has become of the intent.
     // Without a status nothing says that a deposed leader's delete is not on its way, so the stand-in must stay. An
     // opt-out changes the Job's version, which fails that delete.
     let replacing = original && (job.deleting || wanted && (intended && recorded || status.is_none()));
     let owner = if replacing { stand_in } else { job };
-    if case.state.as_ref().is_some_and(|state| case.is_foreign() || state.owner.as_ref() != Some(&owner.meta.uid)) {
-        return take(Step::WriteSpec(ownership::wanted(case, job, owner)));
+    if snapshot
+        .state
+        .as_ref()
+        .is_some_and(|state| snapshot.is_foreign() || state.owner.as_ref() != Some(&owner.meta.uid))
+    {
+        return take(Step::WriteSpec(ownership::wanted(snapshot, job, owner)));
     }
     if replacing {
-        return if job.deleting { take(Step::Rest(None)) } else { act(case, Action::DeleteJob, now) };
+        return if job.deleting { take(Step::Rest(None)) } else { act(snapshot, Action::DeleteJob, now) };
     }
-    if let (true, Some(state), Some(policy)) = (intended && !recorded, &case.state, &case.subject.policy) {
-        return ControlFlow::Break(Draft::resume(case, job, policy, state, now).job_replaced()?);
+    if let (true, Some(state), Some(config)) = (intended && !recorded, &snapshot.state, &snapshot.subject.config) {
+        return ControlFlow::Break(Draft::resume(snapshot, job, config, state, now).job_replaced()?);
     }
-    if stand_in.deleting { Flow::Continue(()) } else { act(case, Action::DeleteStandIn, now) }
+    if stand_in.deleting { Flow::Continue(()) } else { act(snapshot, Action::DeleteStandIn, now) }
 }
 
 /// For a stand-in that nothing shows to be this install's. If its Job is gone, it may be all that is left of it.
-fn leave_alone(case: &Case, stand_in: &Workload) -> Flow {
-    if case.subject.workload.is_some() || !case.in_scope() {
+fn leave_alone(snapshot: &Snapshot, stand_in: &Workload) -> Flow {
+    if snapshot.subject.workload.is_some() || !snapshot.in_scope() {
         return Flow::Continue(());
     }
     let message = format!(
@@ -122,12 +131,14 @@ fn leave_alone(case: &Case, stand_in: &Workload) -> Flow {
 }
 
 /// Takes the action, or records why it failed.
-fn act(case: &Case, action: Action, now: Timestamp) -> Flow {
-    let Some(setback) = &case.learned.setback else { return take(Step::Act(action)) };
-    match case.status() {
-        Some(status) if !case.is_foreign() => ControlFlow::Break(super::draft::obstructed(status, setback, now)),
+fn act(snapshot: &Snapshot, action: Action, now: Timestamp) -> Flow {
+    let Some(action_error) = &snapshot.run.action_error else { return take(Step::Act(action)) };
+    match snapshot.status() {
+        Some(status) if !snapshot.is_foreign() => {
+            ControlFlow::Break(super::draft::obstructed(status, action_error, now))
+        }
         _ => {
-            let Obstacle { reason, message } = &setback.obstacle;
+            let Obstacle { reason, message } = &action_error.obstacle;
             rest_with(vec![Notice::new(*reason, message, message)])
         }
     }

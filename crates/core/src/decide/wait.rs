@@ -5,10 +5,8 @@ use reloader_api::{Change, Method, Pending, Reason, Reload};
 
 use super::{Flow, draft::Draft, summary, take};
 use crate::{
-    case::Standing,
     duration::{self, after},
-    rules::annotation::HOLD,
-    step::{Admission, Claim, Step},
+    step::{SlotDecision, SlotRequest, Step},
     workload::PauseState,
 };
 
@@ -19,7 +17,7 @@ const RECHECK: SignedDuration = SignedDuration::from_secs(5);
 pub(super) const RECHECK_SOURCES: SignedDuration = SignedDuration::from_millis(500);
 
 /// Sources that never go quiet are reloaded this many debounce times after the first change.
-const MOST_DEBOUNCES: i32 = 5;
+const MAX_DEBOUNCES: i32 = 5;
 
 type Wait = (Reason, Option<Timestamp>, String);
 
@@ -27,7 +25,7 @@ impl Draft<'_> {
     /// Whether the reload has to wait. If so, `pending` says why and until when.
     pub fn must_wait(&mut self, pending: &mut Pending) -> Flow<bool> {
         // During a pause nothing rolls before its end, and the marker must be there by then.
-        let rolls_later = self.status.pause.is_some() && self.policy.method == Method::Marker;
+        let rolls_later = self.status.pause.is_some() && self.config.method == Method::Marker;
         let wait = match self.hold().or_else(|| self.timed_wait(pending, rolls_later)) {
             _ if self.release => None,
             None => self.gate(pending)?,
@@ -53,25 +51,21 @@ impl Draft<'_> {
     }
 
     fn closed_window(&self, time: Timestamp) -> Option<Wait> {
-        let opens = self.policy.window.as_ref()?.next_open(time);
+        let opens = self.config.window.as_ref()?.next_open(time);
         (opens != Some(time)).then(|| (Reason::OutsideWindow, opens, "waiting for the window to open".to_owned()))
     }
 
     fn hold(&self) -> Option<Wait> {
-        let by = match &self.policy.hold {
-            _ if self.case.rules.hold => "--hold".to_owned(),
-            _ if self.case.subject.standing == Standing::Held => format!("{HOLD} on the namespace"),
-            hold => hold.clone()?,
-        };
+        let by = self.snapshot.subject.scope.hold(self.snapshot.operator_config.hold, self.config.hold)?;
         Some((Reason::Held, None, format!("held by {by}")))
     }
 
     fn timed_wait(&self, pending: &Pending, rolls_later: bool) -> Option<Wait> {
-        let debounce = if rolls_later { SignedDuration::ZERO } else { self.policy.debounce };
+        let debounce = if rolls_later { SignedDuration::ZERO } else { self.config.debounce };
         let quiet =
-            after(pending.last_change_at, debounce).min(after(pending.since, debounce.saturating_mul(MOST_DEBOUNCES)));
+            after(pending.last_change_at, debounce).min(after(pending.since, debounce.saturating_mul(MAX_DEBOUNCES)));
         let debouncing = (quiet, Reason::Debouncing, "waiting for the sources to be quiet".to_owned());
-        let cooldown = self.policy.cooldown.zip(self.last_reload()).map(|(cooldown, last)| {
+        let cooldown = self.config.cooldown.zip(self.last_reload()).map(|(cooldown, last)| {
             (
                 after(last, cooldown),
                 Reason::Cooldown,
@@ -88,23 +82,27 @@ impl Draft<'_> {
     fn last_reload(&self) -> Option<Timestamp> {
         let notified =
             self.status.history.iter().find(|past| past.method == Method::Notify).map(|past| past.started_at);
-        self.status.last_reload_time.max(notified.filter(|_| self.policy.method == Method::Notify))
+        self.status.last_reload_time.max(notified.filter(|_| self.config.method == Method::Notify))
     }
 
     /// Whether a reload would take a place among the concurrent rollouts.
-    pub fn needs_place(&self) -> bool {
-        self.policy.method != Method::Marker
+    pub fn needs_slot(&self) -> bool {
+        self.config.method != Method::Marker
             || !self.workload.rollout.manual && self.workload.pause != PauseState::ByUser
     }
 
     /// Whether a reload that has given its place up may go on. It is halted if `changes` made others fail.
     pub fn regains_place(&mut self, reload: &Reload, changes: Vec<Change>) -> Flow<bool> {
-        let go = match &self.case.learned.admission {
-            _ if !self.case.rules.gated() || self.release => true,
+        let go = match &self.snapshot.run.slot_decision {
+            _ if !self.snapshot.operator_config.gated() || self.release => true,
             None => {
-                return take(Step::Ask(Claim { since: reload.started_at, changes, needs_place: self.needs_place() }));
+                return take(Step::Ask(SlotRequest {
+                    since: reload.started_at,
+                    changes,
+                    needs_slot: self.needs_slot(),
+                }));
             }
-            Some(admission) => *admission == Admission::Go,
+            Some(slot_decision) => *slot_decision == SlotDecision::Go,
         };
         if !go {
             self.wake_at(after(self.now, RECHECK));
@@ -113,22 +111,22 @@ impl Draft<'_> {
     }
 
     fn gate(&self, pending: &Pending) -> Flow<Option<Wait>> {
-        if !self.case.rules.gated() || self.policy.method == Method::Notify {
+        if !self.snapshot.operator_config.gated() || self.config.method == Method::Notify {
             return Flow::Continue(None);
         }
-        Flow::Continue(match &self.case.learned.admission {
+        Flow::Continue(match &self.snapshot.run.slot_decision {
             None => {
-                return take(Step::Ask(Claim {
+                return take(Step::Ask(SlotRequest {
                     since: pending.since,
                     changes: pending.changes.clone(),
-                    needs_place: self.needs_place(),
+                    needs_slot: self.needs_slot(),
                 }));
             }
-            Some(Admission::Go) => None,
-            Some(Admission::Queued) => {
+            Some(SlotDecision::Go) => None,
+            Some(SlotDecision::Queued) => {
                 Some((Reason::Queued, None, "waiting for a place under --max-concurrent-rollouts".to_owned()))
             }
-            Some(Admission::Halted { source, failed }) => {
+            Some(SlotDecision::Halted { source, failed }) => {
                 let message = format!(
                     "halted, since this content of {source} made the rollout of {} fail; fix or revert it, or run `kubectl reloader release`",
                     failed.join(", ")

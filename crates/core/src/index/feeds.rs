@@ -131,7 +131,7 @@ impl Index {
     }
 
     pub(super) fn namespaces_of(&self, feed: &Feed) -> Vec<String> {
-        feed.namespace.clone().map_or_else(|| self.spaces.keys().cloned().collect(), |namespace| vec![namespace])
+        feed.namespace.clone().map_or_else(|| self.namespaces.keys().cloned().collect(), |namespace| vec![namespace])
     }
 
     pub(super) fn touch_feed(&mut self, feed: &Feed) {

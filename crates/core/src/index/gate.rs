@@ -13,7 +13,7 @@ use crate::{
     decide::is_current,
     source::SourceKey,
     state::{Key, State},
-    step::{Admission, Claim},
+    step::{SlotDecision, SlotRequest},
 };
 
 #[derive(Debug, Default)]
@@ -58,23 +58,23 @@ impl Gate {
 
 impl Index {
     /// Answers a claim. A place that it grants stays taken until [`Index::leave_gate`].
-    pub fn admit(&mut self, key: &Key, claim: &Claim) -> Admission {
-        if let Some(halted) = claim.changes.iter().find_map(|change| self.halts(key, change)) {
+    pub fn admit(&mut self, key: &Key, slot_request: &SlotRequest) -> SlotDecision {
+        if let Some(halted) = slot_request.changes.iter().find_map(|change| self.halts(key, change)) {
             return halted;
         }
-        let Some(limit) = self.rules.max_concurrent_rollouts.filter(|_| claim.needs_place) else {
-            return Admission::Go;
+        let Some(limit) = self.operator_config.max_concurrent_rollouts.filter(|_| slot_request.needs_slot) else {
+            return SlotDecision::Go;
         };
         let gate = &mut self.gate;
         let older = gate
             .next_in_line(limit)
-            .filter(|(since, other)| other != key && (*since, other) < (claim.since, key))
+            .filter(|(since, other)| other != key && (*since, other) < (slot_request.since, key))
             .count();
         if gate.rolling.contains(key) || gate.granted.contains(key) || older < gate.free(limit) {
             gate.granted.insert(key.clone());
-            return Admission::Go;
+            return SlotDecision::Go;
         }
-        Admission::Queued
+        SlotDecision::Queued
     }
 
     /// Ends a key's run, once the index has its state as it is. `queued` says that it was left waiting for a place.
@@ -93,12 +93,12 @@ impl Index {
     }
 
     fn call_next(&mut self) {
-        let next = self.gate.next_in_line(self.rules.max_concurrent_rollouts.unwrap_or(0));
+        let next = self.gate.next_in_line(self.operator_config.max_concurrent_rollouts.unwrap_or(0));
         self.dirty.extend(next.map(|(_, key)| key.clone()));
     }
 
     pub(super) fn regate(&mut self, key: &Key, old: Option<&State>, new: Option<&State>) {
-        if !self.rules.gated() {
+        if !self.operator_config.gated() {
             return;
         }
         let new = new.filter(|state| !state.is_foreign(&self.install.name)).and_then(|state| state.status.as_ref());
@@ -119,10 +119,10 @@ impl Index {
         self.call_next();
     }
 
-    fn halts(&self, key: &Key, change: &Change) -> Option<Admission> {
-        let limit = self.rules.halt_after_failures?;
+    fn halts(&self, key: &Key, change: &Change) -> Option<SlotDecision> {
+        let limit = self.operator_config.halt_after_failures?;
         let source = SourceKey::new(change.kind, &change.name);
-        let current = self.spaces.get(&key.namespace)?.shelf.get(&source);
+        let current = self.namespaces.get(&key.namespace)?.sources.get(&source);
         let same_content = |other: &&Key| {
             let Some(status) = self.entry(other).and_then(|entry| entry.state.as_ref()?.status.as_ref()) else {
                 return false;
@@ -142,6 +142,6 @@ impl Index {
         let others = self.gate.failed.iter().filter(|other| other.namespace == key.namespace && *other != key);
         let failed: Vec<_> = others.filter(same_content).take(limit).collect();
         let names = failed.iter().take(3).map(|other| other.name.clone()).collect();
-        (failed.len() == limit).then(|| Admission::Halted { source: source.to_string(), failed: names })
+        (failed.len() == limit).then(|| SlotDecision::Halted { source: source.to_string(), failed: names })
     }
 }

@@ -7,11 +7,10 @@ use std::{
 
 use super::{Feed, FeedStatus, Index, Resource};
 use crate::{
+    config::OperatorConfig,
     digest::DigestKey,
-    json,
-    object::{DecodeError, Meta, OnlyMeta, Version},
-    policy::holds,
-    rules::{Rules, annotation},
+    namespace::{NamespaceInfo, NamespaceScope},
+    object::{DecodeError, Meta, Version},
     source::{Report, Source, SourceKey},
     state::{Key, State},
     workload::Workload,
@@ -32,19 +31,6 @@ pub enum Object {
     Namespace(Box<NamespaceInfo>),
 }
 
-/// The projection of a Namespace.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct NamespaceInfo {
-    /// Its identity.
-    pub meta: Meta,
-    /// The namespace selector lets it in.
-    pub selected: bool,
-    /// It carries a hold.
-    pub held: bool,
-    /// It could not be projected, so neither is known.
-    pub unreadable: bool,
-}
-
 /// How a version of an object came.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Via {
@@ -60,37 +46,41 @@ impl Object {
     pub fn parse(
         resource: &Resource,
         json: &[u8],
-        rules: &Rules,
+        operator_config: &OperatorConfig,
         key: Option<&DigestKey>,
     ) -> Result<Self, DecodeError> {
         Ok(match resource {
-            Resource::Sources(kind) => Self::Source(Arc::new(Source::parse(*kind, json, rules, key)?)),
+            Resource::Sources(kind) => Self::Source(Arc::new(Source::parse(*kind, json, operator_config, key)?)),
             Resource::Reports => {
                 Self::Report(Box::new(Report::parse(json, key.ok_or_else(|| DecodeError::new("no digest key"))?)?))
             }
-            Resource::Workloads(kind) => Self::Workload(Arc::new(Workload::parse(kind, json, &rules.annotations)?)),
-            Resource::States => Self::State(Arc::new(State::parse(json)?)),
-            Resource::Namespaces => {
-                let OnlyMeta { metadata } = json::from_slice(json)?;
-                Self::Namespace(Box::new(NamespaceInfo {
-                    meta: metadata.identity()?,
-                    selected: rules.scope.namespace_selector.matches(|key| metadata.labels.text_of(key)),
-                    held: metadata.annotations.text_of(annotation::HOLD).is_some_and(|value| holds(&value)),
-                    unreadable: false,
-                }))
+            Resource::Workloads(kind) => {
+                Self::Workload(Arc::new(Workload::parse(kind, json, &operator_config.annotations)?))
             }
+            Resource::States => Self::State(Arc::new(State::parse(json)?)),
+            Resource::Namespaces => Self::Namespace(Box::new(NamespaceInfo::parse(json, &operator_config.scope)?)),
         })
     }
 
     /// What takes the place of an object that [`parse`](Self::parse) failed on, where its absence would mislead.
-    pub fn set_aside(resource: &Resource, meta: Meta, json: &[u8], rules: &Rules, why: &DecodeError) -> Option<Self> {
+    pub fn set_aside(
+        resource: &Resource,
+        meta: Meta,
+        json: &[u8],
+        operator_config: &OperatorConfig,
+        why: &DecodeError,
+    ) -> Option<Self> {
         match resource {
             Resource::Sources(kind) => Some(Self::Source(Arc::new(Source::unreadable(*kind, meta)))),
-            Resource::Workloads(kind) => {
-                Some(Self::Workload(Arc::new(Workload::undecodable(kind, meta, json, &rules.annotations, why))))
-            }
+            Resource::Workloads(kind) => Some(Self::Workload(Arc::new(Workload::undecodable(
+                kind,
+                meta,
+                json,
+                &operator_config.annotations,
+                why,
+            )))),
             Resource::Namespaces => {
-                Some(Self::Namespace(Box::new(NamespaceInfo { meta, unreadable: true, ..NamespaceInfo::default() })))
+                Some(Self::Namespace(Box::new(NamespaceInfo { meta, scope: NamespaceScope::Unknown })))
             }
             // Every write of a state is conditional, and a pod's report that goes missing is no change.
             Resource::States | Resource::Reports => None,
@@ -136,14 +126,14 @@ impl Index {
     }
 
     fn version_of(&self, object: &Object) -> Option<Version> {
-        let space = self.spaces.get(object.namespace())?;
+        let namespace_index = self.namespaces.get(object.namespace())?;
         let meta = match object {
-            Object::Source(source) => return Some(space.shelf.get(&source.key())?.meta.version),
+            Object::Source(source) => return Some(namespace_index.sources.get(&source.key())?.meta.version),
             Object::Workload(workload) if workload.stand_in.is_none() => {
                 &self.entry(&workload.key())?.workload.as_ref()?.meta
             }
             Object::State(state) => &self.entry(&state.key())?.state.as_ref()?.meta,
-            Object::Namespace(_) => &space.info.as_ref()?.meta,
+            Object::Namespace(_) => &namespace_index.info.as_ref()?.meta,
             Object::Workload(_) | Object::Report(_) => return None,
         };
         Some(meta.version)
@@ -196,17 +186,23 @@ impl Index {
     }
 
     fn known(&self, resource: &Resource, namespace: &str) -> Vec<Object> {
-        let Some(space) = self.spaces.get(namespace) else { return Vec::new() };
-        let entries = space.entries.values();
+        let Some(namespace_index) = self.namespaces.get(namespace) else { return Vec::new() };
+        let entries = namespace_index.entries.values();
         match resource {
-            Resource::Sources(kind) => space.shelf.of_kind(*kind, "").cloned().map(Object::Source).collect(),
-            Resource::Reports => space.shelf.reports().map(|report| Object::Report(Box::new(report.clone()))).collect(),
+            Resource::Sources(kind) => {
+                namespace_index.sources.of_kind(*kind, "").cloned().map(Object::Source).collect()
+            }
+            Resource::Reports => {
+                namespace_index.sources.reports().map(|report| Object::Report(Box::new(report.clone()))).collect()
+            }
             Resource::Workloads(kind) => {
                 let workloads = entries.flat_map(|entry| entry.workload.iter().chain(&entry.stand_in));
                 workloads.filter(|workload| workload.kind == *kind).cloned().map(Object::Workload).collect()
             }
             Resource::States => entries.filter_map(|entry| entry.state.clone()).map(Object::State).collect(),
-            Resource::Namespaces => space.info.iter().map(|info| Object::Namespace(Box::new(info.clone()))).collect(),
+            Resource::Namespaces => {
+                namespace_index.info.iter().map(|info| Object::Namespace(Box::new(info.clone()))).collect()
+            }
         }
     }
 
@@ -227,10 +223,10 @@ impl Index {
             }
             Object::Namespace(info) => {
                 let name = info.meta.name.clone();
-                let slot = &mut self.space(&name).info;
-                let old = slot.as_ref().map(|old| (old.meta.version, (old.selected, old.held, old.unreadable)));
-                if old.is_none_or(|(version, (.., unreadable))| version < info.meta.version || unreadable) {
-                    let changed = old.is_none_or(|(_, flags)| flags != (info.selected, info.held, info.unreadable));
+                let slot = &mut self.namespace_index(&name).info;
+                let old = slot.as_ref().map(|old| (old.meta.version, old.scope));
+                if old.is_none_or(|(version, scope)| version < info.meta.version || scope == NamespaceScope::Unknown) {
+                    let changed = old.is_none_or(|(_, scope)| scope != info.scope);
                     *slot = Some(*info);
                     if changed {
                         self.namespace_changed(&name);
@@ -255,11 +251,11 @@ impl Index {
                 }
             }
             Object::Namespace(_) => {
-                self.space(namespace).info.take_if(|old| old.meta.version <= until);
+                self.namespace_index(namespace).info.take_if(|old| old.meta.version <= until);
             }
         }
-        if self.spaces.get(namespace).is_some_and(super::Space::is_empty) {
-            self.spaces.remove(namespace);
+        if self.namespaces.get(namespace).is_some_and(super::NamespaceIndex::is_empty) {
+            self.namespaces.remove(namespace);
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// How many workloads it lists one by one. Beyond that its time moves on, and the oldest count as accounted for.
-const MOST_LISTED: usize = 500;
+const MAX_LISTED: usize = 500;
 
 /// How many namespaces it lists in which a state is refused. An annotation holds 256 KiB.
 const MAX_REFUSED: usize = 2000;
@@ -51,7 +51,7 @@ impl Watermark {
 impl Index {
     /// Takes over the watermark from the Lease. One of another scope says nothing.
     pub fn adopt_watermark(&mut self, stored: Option<Watermark>) {
-        self.watermark = stored.filter(|stored| stored.scope == self.rules.scope_fingerprint());
+        self.watermark = stored.filter(|stored| stored.scope == self.operator_config.scope_fingerprint());
         self.inherited.clone_from(&self.watermark);
         self.refused = self.watermark.as_ref().map(|it| it.refused.clone()).unwrap_or_default();
     }
@@ -97,7 +97,7 @@ impl Index {
             let mut later: Vec<_> =
                 later.map(|(_, it)| it).filter(|it| !(it.controlled && it.kind.family == Family::Job)).collect();
             later.sort_by_key(|workload| std::cmp::Reverse(workload.meta.created));
-            if let Some(one_too_many) = later.get(MOST_LISTED) {
+            if let Some(one_too_many) = later.get(MAX_LISTED) {
                 time = after(one_too_many.meta.created, SignedDuration::from_secs(1));
             }
             let also = later.into_iter().filter(|workload| workload.meta.created >= time).map(tag).collect();
@@ -106,7 +106,7 @@ impl Index {
                 self.refused.retain(|namespace, _| waiting.contains(namespace));
             }
             let refused = self.refused.clone();
-            self.watermark = Some(Watermark { scope: self.rules.scope_fingerprint(), time, also, refused });
+            self.watermark = Some(Watermark { scope: self.operator_config.scope_fingerprint(), time, also, refused });
         }
         self.watermark.as_ref()
     }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::{Entry, Index, objects::Via};
 use crate::{
-    case::{Evidence, StandInFacts, Standing, TemplateChange, drop_settled},
     kind::progress::Progress,
     object::Version,
+    snapshot::{Evidence, StandInFacts, TemplateChange, drop_settled},
     source::SourceKey,
     state::{Key, State},
     workload::Workload,
@@ -48,7 +48,7 @@ impl Entry {
 
 impl Index {
     pub(super) fn entry_mut(&mut self, key: &Key) -> &mut Entry {
-        self.space(&key.namespace).entries.entry(key.name.clone()).or_default()
+        self.namespace_index(&key.namespace).entries.entry(key.name.clone()).or_default()
     }
 
     /// Takes in the answer to a patch of `before`. It shows the version of that very change, as a watch event does.
@@ -111,7 +111,7 @@ impl Index {
             *last_complete = Some(workload.clone());
         }
         if newer && !same_inputs {
-            self.outdate_policy(&key, (via == Via::Watch).then_some(workload.meta.version));
+            self.outdate_config(&key, (via == Via::Watch).then_some(workload.meta.version));
             self.outdate_referrers(&workload);
         }
         self.note_stand_in(&key);
@@ -174,17 +174,17 @@ impl Index {
 
     fn changed(&mut self, key: Key) {
         if self.entry(&key).is_some_and(Entry::is_empty) {
-            self.space(&key.namespace).entries.remove(&key.name);
+            self.namespace_index(&key.namespace).entries.remove(&key.name);
         }
         self.dirty.insert(key);
     }
 
     pub(super) fn namespace_changed(&mut self, namespace: &str) {
         let in_scope = self.may_be_in_scope(namespace);
-        for name in self.space(namespace).entries.keys().cloned().collect::<Vec<_>>() {
+        for name in self.namespace_index(namespace).entries.keys().cloned().collect::<Vec<_>>() {
             let key = Key { namespace: namespace.to_owned(), name };
-            if self.entry(&key).is_some_and(|entry| entry.outdated.is_some() || entry.policy_in_scope != in_scope) {
-                self.outdate_policy(&key, None);
+            if self.entry(&key).is_some_and(|entry| entry.outdated.is_some() || entry.config_in_scope != in_scope) {
+                self.outdate_config(&key, None);
             }
             self.account(&key);
             self.dirty.insert(key);
@@ -193,23 +193,25 @@ impl Index {
 
     /// Forgets what was kept for the first baseline, once the state has it or there is to be no state.
     pub(super) fn account(&mut self, key: &Key) {
-        let outside = self.standing(&key.namespace) == Standing::Outside;
+        let outside = self.scope(&key.namespace).is_outside();
         let entry = self.entry_mut(key);
-        let (Some(workload), Some(policy)) = (entry.workload.clone(), entry.policy.clone()) else { return };
+        let (Some(workload), Some(config)) = (entry.workload.clone(), entry.config.clone()) else { return };
         let status = entry.state.as_ref().and_then(|state| state.status.as_ref());
         let known = entry.outdated.is_none()
-            && entry.policy_in_scope
+            && entry.config_in_scope
             && workload.unreadable.is_none()
-            && (policy.missing_template.is_none() || workload.template_ref.is_none());
+            && (config.missing_template.is_none() || workload.template_ref.is_none());
         entry.accounted |= outside
-            || known && !policy.selection.is_opted_in()
+            || known && !config.selection.is_opted_in()
             || status.is_some_and(|it| it.workload_uid == workload.meta.uid);
-        let (state, mut priors) = (entry.state.clone(), std::mem::take(&mut entry.priors));
-        priors.retain(|source, _| !outside && policy.selection.considers(source));
+        let (state, mut previous_content) = (entry.state.clone(), std::mem::take(&mut entry.previous_content));
+        previous_content.retain(|source, _| !outside && config.selection.considers(source));
         if let Some(state) = state {
-            let shelf = &self.space(&key.namespace).shelf;
-            drop_settled(&mut priors, &state, (&workload.meta.uid, &policy.selection), |it| shelf.get(it).is_some());
+            let sources = &self.namespace_index(&key.namespace).sources;
+            drop_settled(&mut previous_content, &state, (&workload.meta.uid, &config.selection), |it| {
+                sources.get(it).is_some()
+            });
         }
-        self.entry_mut(key).priors = priors;
+        self.entry_mut(key).previous_content = previous_content;
     }
 }

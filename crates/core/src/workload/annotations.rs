@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::{json::Raw, limits::Budget, rules::AnnotationNames, text::truncate};
+use crate::{config::AnnotationNames, json::Raw, limits::Budget, text::truncate};
 
 /// Names and values.
 pub type Annotations = Vec<(String, String)>;

@@ -10,10 +10,10 @@ use super::{
     uses::{self, Use},
 };
 use crate::{
+    config::{AnnotationNames, annotation},
     digest::Digest,
     json::{Lenient, Raw},
     limits::Budget,
-    rules::{AnnotationNames, annotation},
     source::SourceKey,
 };
 

@@ -3,14 +3,14 @@
 use jiff::SignedDuration;
 use reloader_api::{MarkerPlace, Method, SourceKind};
 use reloader_core::{
+    config::{OperatorConfig, Strategy},
     kind::Family,
-    policy::{Policy, Rule, Unwatched},
-    rules::{Rules, Strategy},
     source::{Flags, SOURCE_KINDS, SourceKey},
+    workload_config::{Rule, Unwatched, WorkloadConfig},
 };
 use serde_json::json;
 
-use crate::objects::{AUTO, Annotations, Manifest, config_map, map, named, rules};
+use crate::objects::{AUTO, Annotations, Manifest, config_map, map, named, operator_config};
 
 const NAMED: &str = "configmap.reloader.stakater.com/reload";
 const SEARCH: (&str, &str) = ("reloader.stakater.com/search", "true");
@@ -20,34 +20,34 @@ const USED: [&str; 3] = ["config", "db", "vault"];
 const NONE: [&str; 0] = [];
 
 /// Those of the pod's three sources, and of `other` in each kind, that are watched.
-fn watched(policy: &Policy) -> Vec<&'static str> {
+fn watched(config: &WorkloadConfig) -> Vec<&'static str> {
     let all = SOURCE_KINDS.into_iter().zip(USED).flat_map(|(kind, used)| [(kind, used), (kind, "other")]);
     let is_watched = |(kind, name): &(SourceKind, &str)| {
-        policy.selection.rule(&SourceKey::new(*kind, *name), Some(Flags::default())).is_ok()
+        config.selection.rule(&SourceKey::new(*kind, *name), Some(Flags::default())).is_ok()
     };
     all.filter(is_watched).map(|(_, name)| name).collect()
 }
 
-fn policy(annotations: Annotations) -> Policy {
-    Manifest::deployment(annotations).policy()
+fn config(annotations: Annotations) -> WorkloadConfig {
+    Manifest::deployment(annotations).config()
 }
 
 #[track_caller]
-fn assert_one_problem(policy: &Policy, words: &str) {
-    assert!(matches!(&policy.problems[..], [only] if only.contains(words)), "{words:?} in {:?}", policy.problems);
+fn assert_one_problem(config: &WorkloadConfig, words: &str) {
+    assert!(matches!(&config.problems[..], [only] if only.contains(words)), "{words:?} in {:?}", config.problems);
 }
 
 #[test]
 fn auto_takes_gos_booleans_and_warns_of_anything_else() {
     for (values, expected) in [("1 t T true True TRUE", &USED[..]), ("0 f F false False FALSE", &[])] {
         for value in values.split(' ') {
-            let policy = policy(&[(AUTO.0, value)]);
-            assert_eq!((watched(&policy), policy.problems), (expected.to_vec(), vec![]), "{value}");
+            let config = config(&[(AUTO.0, value)]);
+            assert_eq!((watched(&config), config.problems), (expected.to_vec(), vec![]), "{value}");
         }
     }
     for value in ["yes", "tRUE", " true"] {
-        assert_eq!(watched(&policy(&[(AUTO.0, value)])), NONE);
-        assert_one_problem(&policy(&[(AUTO.0, value)]), "is not a boolean");
+        assert_eq!(watched(&config(&[(AUTO.0, value)])), NONE);
+        assert_one_problem(&config(&[(AUTO.0, value)]), "is not a boolean");
     }
 }
 
@@ -57,22 +57,22 @@ fn each_kind_of_source_has_its_auto_named_and_exclude_annotations() {
     {
         let [auto, reload] = ["auto", "reload"].map(|name| format!("{word}.reloader.stakater.com/{name}"));
         let exclude = format!("{word}{plural}.exclude.reloader.stakater.com/reload");
-        assert_eq!(watched(&policy(&[(&auto, "true"), (AUTO.0, "false")])), [used]);
-        assert_eq!(watched(&policy(&[(&auto, "false"), AUTO])), USED);
-        assert_eq!(watched(&policy(&[(&reload, "other")])), ["other"]);
+        assert_eq!(watched(&config(&[(&auto, "true"), (AUTO.0, "false")])), [used]);
+        assert_eq!(watched(&config(&[(&auto, "false"), AUTO])), USED);
+        assert_eq!(watched(&config(&[(&reload, "other")])), ["other"]);
         let rest: Vec<_> = USED.into_iter().filter(|name| *name != used).collect();
-        assert_eq!(watched(&policy(&[AUTO, (&reload, "other"), (&exclude, &format!("other , {used}"))])), rest);
-        assert_eq!(watched(&policy(&[AUTO, (&exclude, ".*")])), USED, "excludes are exact names");
+        assert_eq!(watched(&config(&[AUTO, (&reload, "other"), (&exclude, &format!("other , {used}"))])), rest);
+        assert_eq!(watched(&config(&[AUTO, (&exclude, ".*")])), USED, "excludes are exact names");
     }
 }
 
 #[test]
 fn named_entries_are_expressions_for_the_whole_name() {
-    let policy = policy(&[(NAMED, r" one , app-\d+,a|b ,, x.y")]);
+    let config = config(&[(NAMED, r" one , app-\d+,a|b ,, x.y")]);
     for (names, expected) in [("one app-12 a b x.y x-y", true), ("one1 done app- my-app-1 ab x.yz", false)] {
-        names.split(' ').for_each(|name| assert_eq!(policy.selection.considers(&config_map(name)), expected, "{name}"));
+        names.split(' ').for_each(|name| assert_eq!(config.selection.considers(&config_map(name)), expected, "{name}"));
     }
-    assert_eq!(policy.problems, NONE);
+    assert_eq!(config.problems, NONE);
 }
 
 #[test]
@@ -86,23 +86,23 @@ fn an_entry_that_is_invalid_or_too_large_is_reported_and_the_others_count() {
         (&long, "is longer than"),
         (&many, "more than 50 regular expressions"),
     ] {
-        let policy = policy(&[(NAMED, &format!("{entry},other"))]);
-        assert_eq!(watched(&policy), ["other"]);
-        assert_one_problem(&policy, words);
+        let config = config(&[(NAMED, &format!("{entry},other"))]);
+        assert_eq!(watched(&config), ["other"]);
+        assert_one_problem(&config, words);
     }
 }
 
 #[test]
 fn search_needs_use_and_match_while_ignore_and_the_selector_beat_everything() {
-    let rules = &mut rules();
-    rules.scope.resource_selector = "!skip".parse().unwrap();
+    let operator_config = &mut operator_config();
+    operator_config.scope.resource_selector = "!skip".parse().unwrap();
     let flags = |field: &str, pair| {
         let mut source = named("config");
         source["metadata"][field] = map(&[pair]);
-        Some(Flags::parse(source.to_string().as_bytes(), rules).unwrap())
+        Some(Flags::parse(source.to_string().as_bytes(), operator_config).unwrap())
     };
     let matched = flags("annotations", ("reloader.stakater.com/match", "true"));
-    let rule = |annotations, name, flags| policy(annotations).selection.rule(&config_map(name), flags);
+    let rule = |annotations, name, flags| config(annotations).selection.rule(&config_map(name), flags);
     assert_eq!(rule(&[SEARCH], "config", matched), Ok(Rule::Search));
     assert_eq!(rule(&[SEARCH], "config", Some(Flags::default())), Err(Unwatched::NoMatch));
     assert_eq!(rule(&[SEARCH], "other", matched), Err(Unwatched::NoRule));
@@ -116,7 +116,7 @@ fn search_needs_use_and_match_while_ignore_and_the_selector_beat_everything() {
 
 #[test]
 fn the_templates_annotations_count_for_each_kind_of_source_that_the_workloads_own_leave_open() {
-    let with = |own, template| Manifest::deployment(own).in_template("metadata.annotations", map(template)).policy();
+    let with = |own, template| Manifest::deployment(own).in_template("metadata.annotations", map(template)).config();
     assert_eq!(watched(&with(&[], &[AUTO])), USED);
     assert_eq!(watched(&with(&[(AUTO.0, "false")], &[AUTO])), NONE);
     assert_eq!(watched(&with(&[(NAMED, "other")], &[AUTO])), ["other", "db", "vault"]);
@@ -127,8 +127,8 @@ fn the_templates_annotations_count_for_each_kind_of_source_that_the_workloads_ow
 
 #[test]
 fn auto_reload_all_passes_by_opt_outs_and_batch_kinds_and_an_owned_job_is_always_left_alone() {
-    let all = Rules { auto_reload_all: true, ..rules() };
-    let under_all = |family, annotations| watched(&Manifest::new(family, annotations).policy_under(&all));
+    let all = OperatorConfig { auto_reload_all: true, ..operator_config() };
+    let under_all = |family, annotations| watched(&Manifest::new(family, annotations).config_under(&all));
     assert_eq!(under_all(Family::DaemonSet, &[]), USED);
     assert_eq!(under_all(Family::Deployment, &[(AUTO.0, "")]), USED);
     assert_eq!(under_all(Family::Deployment, &[(AUTO.0, "false")]), NONE);
@@ -137,17 +137,17 @@ fn auto_reload_all_passes_by_opt_outs_and_batch_kinds_and_an_owned_job_is_always
         assert_eq!((under_all(family, &[]), under_all(family, &[AUTO])), (vec![], USED.to_vec()));
     }
     let owner = json!([{ "uid": "cron", "controller": true }]);
-    assert_eq!(watched(&Manifest::new(Family::Job, &[AUTO]).with("metadata.ownerReferences", owner).policy()), NONE);
+    assert_eq!(watched(&Manifest::new(Family::Job, &[AUTO]).with("metadata.ownerReferences", owner).config()), NONE);
 }
 
 #[test]
 fn a_renamed_annotation_replaces_the_old_name_and_an_ignored_kind_is_never_watched() {
-    let mut rules = rules();
-    rules.annotations.auto = "example.com/reload".to_owned();
-    rules.scope.sources.remove(&SourceKind::Secret);
-    assert_eq!(watched(&Manifest::deployment(&[AUTO]).policy_under(&rules)), NONE);
+    let mut operator_config = operator_config();
+    operator_config.annotations.auto = "example.com/reload".to_owned();
+    operator_config.scope.sources.remove(&SourceKind::Secret);
+    assert_eq!(watched(&Manifest::deployment(&[AUTO]).config_under(&operator_config)), NONE);
     let renamed = Manifest::deployment(&[("example.com/reload", "true")]);
-    assert_eq!(watched(&renamed.policy_under(&rules)), ["config", "vault"]);
+    assert_eq!(watched(&renamed.config_under(&operator_config)), ["config", "vault"]);
 }
 
 #[test]
@@ -166,22 +166,23 @@ fn kind_and_strategy_give_the_method_and_the_markers_place() {
         (DeploymentConfig, AUTO, Method::Marker, Annotation),
         (Custom, AUTO, Method::Marker, Annotation),
     ] {
-        let policy = Manifest::new(family, &[AUTO, annotation]).policy();
-        assert_eq!((policy.method, policy.place, policy.problems), (method, place, vec![]), "{family:?}");
+        let config = Manifest::new(family, &[AUTO, annotation]).config();
+        assert_eq!((config.method, config.place, config.problems), (method, place, vec![]), "{family:?}");
     }
-    let method = |rules| Manifest::deployment(&[AUTO, (STRATEGY, "evict")]).policy_under(&rules).method;
-    assert_eq!(method(Rules { strategy: Strategy::Notify, ..rules() }), Method::Evict);
-    assert_eq!(method(Rules { webhook: true, ..rules() }), Method::Webhook);
-    assert_eq!(method(Rules { webhook: true, dry_run: true, ..rules() }), Method::Notify);
+    let method =
+        |operator_config| Manifest::deployment(&[AUTO, (STRATEGY, "evict")]).config_under(&operator_config).method;
+    assert_eq!(method(OperatorConfig { strategy: Strategy::Notify, ..operator_config() }), Method::Evict);
+    assert_eq!(method(OperatorConfig { webhook: true, ..operator_config() }), Method::Webhook);
+    assert_eq!(method(OperatorConfig { webhook: true, dry_run: true, ..operator_config() }), Method::Notify);
 }
 
 #[test]
 fn an_unreadable_value_is_reported_and_falls_back_to_the_default_unless_it_was_meant_to_hold() {
-    let plain = policy(&[AUTO]);
+    let plain = config(&[AUTO]);
     for name in [PAUSE, STRATEGY, "reloader.rs/keys", "reloader.rs/debounce", "reloader.rs/cooldown"] {
-        let policy = policy(&[AUTO, (name, "5")]);
-        assert_one_problem(&policy, name);
-        assert_eq!(Policy { problems: Vec::new(), ..policy }, plain);
+        let config = config(&[AUTO, (name, "5")]);
+        assert_one_problem(&config, name);
+        assert_eq!(WorkloadConfig { problems: Vec::new(), ..config }, plain);
     }
     let window = ("reloader.rs/window", "0 2 * * *");
     for annotations in [
@@ -191,19 +192,19 @@ fn an_unreadable_value_is_reported_and_falls_back_to_the_default_unless_it_was_m
         &[AUTO, window, ("reloader.rs/window-duration", "0s")],
         &[AUTO, window, ("reloader.rs/window-timezone", "Mars/Olympus")],
     ] {
-        assert_one_problem(&policy(annotations), "reloads are held");
-        assert!(policy(annotations).hold.is_some());
+        assert_one_problem(&config(annotations), "reloads are held");
+        assert!(config(annotations).hold.is_some());
     }
-    assert_eq!(policy(&[AUTO, ("reloader.rs/hold", "false")]), plain);
+    assert_eq!(config(&[AUTO, ("reloader.rs/hold", "false")]), plain);
 }
 
 #[test]
 fn an_annotation_without_effect_is_reported() {
-    assert_one_problem(&policy(&[(PAUSE, "1m")]), "no annotation opts the workload in");
-    assert_one_problem(&policy(&[AUTO, ("reloader.stakater.com/rollout-strategy", "restart")]), "for Argo Rollouts");
-    assert_one_problem(&policy(&[AUTO, (PAUSE, "1m"), (STRATEGY, "evict")]), "with the evict strategy");
-    assert_one_problem(&policy(&[AUTO, ("reloader.rs/window-duration", "1h")]), "without reloader.rs/window");
-    let set = Manifest::new(Family::StatefulSet, &[AUTO, (PAUSE, "1m")]).policy();
+    assert_one_problem(&config(&[(PAUSE, "1m")]), "no annotation opts the workload in");
+    assert_one_problem(&config(&[AUTO, ("reloader.stakater.com/rollout-strategy", "restart")]), "for Argo Rollouts");
+    assert_one_problem(&config(&[AUTO, (PAUSE, "1m"), (STRATEGY, "evict")]), "with the evict strategy");
+    assert_one_problem(&config(&[AUTO, ("reloader.rs/window-duration", "1h")]), "without reloader.rs/window");
+    let set = Manifest::new(Family::StatefulSet, &[AUTO, (PAUSE, "1m")]).config();
     assert_one_problem(&set, "except on a Deployment");
     assert_eq!(set.pause_period, None);
 }

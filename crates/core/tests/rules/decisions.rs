@@ -3,11 +3,11 @@
 use jiff::SignedDuration;
 use reloader_api::{Install, Phase, Reason, SourceKind};
 use reloader_core::{
+    config::OperatorConfig,
     decide::decide,
     index::Resource,
     kind::Family,
     limits::MAX_SOURCES,
-    rules::Rules,
     step::{Action, Step},
 };
 use serde_json::json;
@@ -22,8 +22,8 @@ const PATTERN: (&str, &str) = ("configmap.reloader.stakater.com/reload", "app-.*
 const HOLD: (&str, &str) = ("reloader.rs/hold", "true");
 
 /// A Deployment with a baseline, and a change of its ConfigMap that no decision has seen yet.
-fn changed(annotations: Annotations, rules: impl FnOnce(&mut Rules)) -> Desk {
-    let mut desk = Desk::new(rules);
+fn changed(annotations: Annotations, operator_config: impl FnOnce(&mut OperatorConfig)) -> Desk {
+    let mut desk = Desk::new(operator_config);
     desk.config_map("config", &[("a", "1"), ("b", "1"), ("c", "1")]).deploy(&Manifest::deployment(annotations)).rest();
     desk.config_map("config", &[("a", "2"), ("b", "1"), ("d", "1")]);
     desk
@@ -59,12 +59,18 @@ fn a_namespaces_hold_and_the_installs_hold_keep_a_change_pending() {
     let mut desk = changed(&[AUTO], |_| {});
     assert_eq!(desk.namespace(&[], &[HOLD]).rest().status().reason, Reason::Held);
     assert!(desk.namespace(&[], &[]).marks());
-    assert!(changed(&[AUTO], |rules| rules.hold = true).rest().status().message.ends_with("held by --hold"));
+    assert!(
+        changed(&[AUTO], |operator_config| operator_config.hold = true)
+            .rest()
+            .status()
+            .message
+            .ends_with("held by --hold")
+    );
 }
 
 #[test]
 fn a_namespace_that_leaves_the_scope_loses_its_states_and_restarts_nothing_on_its_return() {
-    let mut desk = Desk::new(|rules| rules.scope.namespace_selector = "reload".parse().unwrap());
+    let mut desk = Desk::new(|operator_config| operator_config.scope.namespace_selector = "reload".parse().unwrap());
     desk.config_map("config", &[("a", "1")]).deploy(&Manifest::deployment(&[AUTO]));
     assert!(desk.namespace(&[("reload", "")], &[]).rest().state().is_some());
     assert!(desk.namespace(&[], &[]).rest().state().is_none());
@@ -74,9 +80,9 @@ fn a_namespace_that_leaves_the_scope_loses_its_states_and_restarts_nothing_on_it
 
 #[test]
 fn a_source_that_enters_or_leaves_the_selector_is_neither_created_nor_deleted() {
-    let mut desk = Desk::new(|rules| {
-        (rules.reload_on_create, rules.reload_on_delete) = (true, true);
-        rules.scope.resource_selector = "!hidden".parse().unwrap();
+    let mut desk = Desk::new(|operator_config| {
+        (operator_config.reload_on_create, operator_config.reload_on_delete) = (true, true);
+        operator_config.scope.resource_selector = "!hidden".parse().unwrap();
     });
     desk.config_map("config", &[]).config_map("app-1", &[]).deploy(&Manifest::deployment(&[AUTO, PATTERN])).rest();
     for name in ["config", "app-1"] {
@@ -123,7 +129,7 @@ fn a_bad_annotation_is_announced_once_and_the_reload_goes_on() {
 #[test]
 fn the_install_that_started_last_takes_a_state_over_with_its_change_unless_it_is_a_trial() {
     for (other_started, dry_run, takes_over) in [(-1, false, true), (1, false, false), (-1, true, false)] {
-        let mut desk = changed(&[AUTO], |rules| rules.dry_run = dry_run);
+        let mut desk = changed(&[AUTO], |operator_config| operator_config.dry_run = dry_run);
         let other = Install { name: "theirs".into(), started_at: desk.now + SignedDuration::from_secs(other_started) };
         let before = desk.edit_state(|state| state.spec.as_mut().unwrap().install = other).state();
         assert_eq!((desk.marks(), desk.state() != before), (takes_over, takes_over));
@@ -141,7 +147,7 @@ fn an_inherited_pause_ends_after_its_period_or_at_once_but_never_in_a_trial() {
 
     let forgotten = paused(&[], &["Reloader"], "Reloader");
     assert_eq!(Desk::new(|_| {}).deploy(&forgotten).run(), Some(Action::Resume));
-    assert_eq!(Desk::new(|rules| rules.dry_run = true).deploy(&forgotten).run(), None);
+    assert_eq!(Desk::new(|operator_config| operator_config.dry_run = true).deploy(&forgotten).run(), None);
 }
 
 #[test]
@@ -150,14 +156,14 @@ fn a_check_of_the_sources_answers_no_probe_that_was_set_after_it() {
     desk.deploy(&Manifest::deployment(&[AUTO])).rest();
     let mut probed = |probe: &str| {
         desk.edit_state(|state| state.spec.as_mut().unwrap().probe = Some(probe.to_owned()));
-        desk.index.case(&desk.state().unwrap().key())
+        desk.index.snapshot(&desk.state().unwrap().key())
     };
-    let mut case = probed("first");
-    (case.learned.fresh_workload, case.learned.sources_behind) = (true, Some(false));
-    case.learn_state(probed("second").state);
-    assert_eq!(decide(&case, desk.now, ID).step, Step::ReadWorkload);
-    case.learned.fresh_workload = true;
-    assert_eq!(decide(&case, desk.now, ID).step, Step::CheckSources);
+    let mut snapshot = probed("first");
+    (snapshot.run.fresh_workload, snapshot.run.sources_behind) = (true, Some(false));
+    snapshot.learn_state(probed("second").state);
+    assert_eq!(decide(&snapshot, desk.now, ID).step, Step::ReadWorkload);
+    snapshot.run.fresh_workload = true;
+    assert_eq!(decide(&snapshot, desk.now, ID).step, Step::CheckSources);
 }
 
 #[test]

@@ -5,16 +5,16 @@ use std::{collections::HashMap, sync::Arc};
 use jiff::{SignedDuration, Timestamp};
 use reloader_api::{Install, Reason, ReloadStateStatus, SourceKind};
 use reloader_core::{
+    config::OperatorConfig,
     decide::decide,
     index::{Feed, Index, Object, Resource},
-    rules::Rules,
     source::SOURCE_KINDS,
     state::{Key, State},
     step::{Action, Notice, Step},
 };
 use serde_json::{Value, json};
 
-use crate::objects::{Annotations, Manifest, digest_key, map, named, rules, time};
+use crate::objects::{Annotations, Manifest, digest_key, map, named, operator_config, time};
 
 pub struct Desk {
     pub index: Index,
@@ -25,7 +25,7 @@ pub struct Desk {
     /// The latest version of each object, by its resource and name.
     cluster: HashMap<(Resource, String), Object>,
     key: Key,
-    rules: Rules,
+    operator_config: OperatorConfig,
     version: u64,
 }
 
@@ -35,34 +35,36 @@ fn feed(resource: Resource) -> Feed {
 
 impl Desk {
     /// An install with no debounce, which has listed an empty cluster.
-    pub fn new(change: impl FnOnce(&mut Rules)) -> Self {
-        let (mut rules, now) = (Rules { debounce: SignedDuration::ZERO, ..rules() }, time("2030-01-01T12:00:00Z"));
-        change(&mut rules);
-        let index = Index::new(Arc::new(rules.clone()), Arc::new(Install { name: "ours".into(), started_at: now }));
+    pub fn new(change: impl FnOnce(&mut OperatorConfig)) -> Self {
+        let (mut operator_config, now) =
+            (OperatorConfig { debounce: SignedDuration::ZERO, ..operator_config() }, time("2030-01-01T12:00:00Z"));
+        change(&mut operator_config);
+        let index =
+            Index::new(Arc::new(operator_config.clone()), Arc::new(Install { name: "ours".into(), started_at: now }));
         let key = Manifest::deployment(&[]).project().key();
         let cluster = HashMap::new();
-        let mut desk = Self { index, now, notices: Vec::new(), restores: 0, cluster, key, rules, version: 1 };
+        let mut desk = Self { index, now, notices: Vec::new(), restores: 0, cluster, key, operator_config, version: 1 };
         desk.list_everything();
         desk
     }
 
     fn list_everything(&mut self) {
-        let sources = self.rules.scope.sources.iter().copied().map(Resource::Sources);
-        let workloads = self.rules.scope.kinds.iter().cloned().map(Resource::Workloads);
+        let sources = self.operator_config.scope.sources.iter().copied().map(Resource::Sources);
+        let workloads = self.operator_config.scope.kinds.iter().cloned().map(Resource::Workloads);
         self.index.set_digest_key(Arc::new(digest_key()));
         for resource in sources.chain(workloads).chain([Resource::Reports, Resource::States, Resource::Namespaces]) {
             let objects = self.cluster.iter().filter(|((of, _), _)| *of == resource).map(|(_, object)| object.clone());
             self.index.listed(&feed(resource.clone()), objects.collect(), self.version);
             self.index.heard(&feed(resource), self.now);
         }
-        self.index.read_policies();
+        self.index.read_configs();
     }
 
     /// A new process takes over, with the watermark and lists. It has seen none of the events so far.
     pub fn restart(&mut self) -> &mut Self {
         let watermark = self.index.advance_watermark().cloned();
         let install = Install { name: "ours".into(), started_at: self.now };
-        self.index = Index::new(Arc::new(self.rules.clone()), Arc::new(install));
+        self.index = Index::new(Arc::new(self.operator_config.clone()), Arc::new(install));
         self.list_everything();
         self.index.adopt_watermark(watermark);
         self
@@ -80,13 +82,13 @@ impl Desk {
     fn store(&mut self, resource: Resource, object: Object) {
         self.cluster.insert((resource.clone(), object.meta().name.clone()), object.clone());
         self.index.applied(&feed(resource), object, false);
-        self.index.read_policies();
+        self.index.read_configs();
     }
 
     fn project(&mut self, resource: &Resource, mut json: Value) -> Object {
         self.version += 1;
         json["metadata"]["resourceVersion"] = self.version.to_string().into();
-        Object::parse(resource, json.to_string().as_bytes(), &self.rules, Some(&digest_key())).unwrap()
+        Object::parse(resource, json.to_string().as_bytes(), &self.operator_config, Some(&digest_key())).unwrap()
     }
 
     pub fn put(&mut self, resource: Resource, json: Value) -> &mut Self {
@@ -99,7 +101,7 @@ impl Desk {
         let object = self.project(&resource, json);
         self.cluster.remove(&(resource.clone(), object.meta().name.clone()));
         self.index.deleted(&feed(resource), &object);
-        self.index.read_policies();
+        self.index.read_configs();
         self
     }
 
@@ -121,7 +123,7 @@ impl Desk {
     }
 
     pub fn state(&self) -> Option<Arc<State>> {
-        self.index.case(&self.key).state
+        self.index.snapshot(&self.key).state
     }
 
     pub fn status(&self) -> ReloadStateStatus {
@@ -141,10 +143,10 @@ impl Desk {
     /// Carries out the writes of the state, up to a rest or to an action, which it returns.
     pub fn run(&mut self) -> Option<Action> {
         for _ in 0..10 {
-            let mut case = self.index.case(&self.key);
-            (case.learned.fresh_state, case.learned.fresh_workload) = (true, true);
-            case.learned.latest_versions = SOURCE_KINDS.map(|kind| (kind, self.version)).into();
-            let decision = decide(&case, self.now, &format!("{:040x}", self.version));
+            let mut snapshot = self.index.snapshot(&self.key);
+            (snapshot.run.fresh_state, snapshot.run.fresh_workload) = (true, true);
+            snapshot.run.latest_versions = SOURCE_KINDS.map(|kind| (kind, self.version)).into();
+            let decision = decide(&snapshot, self.now, &format!("{:040x}", self.version));
             self.notices.extend(decision.notices);
             self.restores += usize::from(decision.versions_went_back);
             match decision.step {
@@ -156,7 +158,7 @@ impl Desk {
                 Step::WriteStatus(status) => _ = self.edit_state(|state| state.status = Some(*status)),
                 Step::DeleteState => {
                     self.cluster.remove(&(Resource::States, self.key.name.clone()));
-                    self.index.retract(&Object::State(case.state.unwrap()));
+                    self.index.retract(&Object::State(snapshot.state.unwrap()));
                 }
                 other => panic!("the desk cannot {other:?}"),
             }

@@ -11,11 +11,11 @@ use reloader_core::{
 };
 use serde_json::{Value, json};
 
-use crate::objects::{digest_key, named, rules};
+use crate::objects::{digest_key, named, operator_config};
 
 pub fn read(kind: SourceKind, mut fields: Value) -> Result<Data, DecodeError> {
     fields["metadata"] = named("db")["metadata"].take();
-    match Source::parse(kind, fields.to_string().as_bytes(), &rules(), Some(&digest_key()))?.content {
+    match Source::parse(kind, fields.to_string().as_bytes(), &operator_config(), Some(&digest_key()))?.content {
         Content::Data(data) => Ok(data),
         Content::Reports(_) | Content::Unreadable => panic!("a {kind} has data"),
     }

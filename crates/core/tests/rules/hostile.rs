@@ -6,15 +6,15 @@ use reloader_core::{
     json::Raw,
     limits::{MAX_KEYS, MAX_LIST_ENTRIES},
     object::Meta,
-    policy::Name,
     step::Action,
     text::printable,
+    workload_config::Name,
 };
 use serde_json::{Map, Value, json};
 
 use crate::{
     desk::Desk,
-    objects::{AUTO, Manifest, named, pod, rules},
+    objects::{AUTO, Manifest, named, operator_config, pod},
 };
 
 const NAMED: &str = "configmap.reloader.stakater.com/reload";
@@ -51,14 +51,14 @@ fn under_the_first_crd_a_workload_that_is_set_aside_gets_an_older_reason_and_one
 
 #[test]
 fn a_source_whose_reply_is_damaged_is_not_taken_for_deleted_and_its_change_follows() {
-    let mut desk = Desk::new(|rules| rules.reload_on_delete = true);
+    let mut desk = Desk::new(|operator_config| operator_config.reload_on_delete = true);
     desk.config_map("config", &[("a", "1")]).deploy(&Manifest::deployment(&[AUTO])).rest();
     let (resource, mut damaged) = (Resource::Sources(SourceKind::ConfigMap), named("config"));
     damaged["data"] = "text".into();
     damaged["metadata"]["resourceVersion"] = desk.next_version().to_string().into();
     let json = damaged.to_string().into_bytes();
-    let why = Object::parse(&resource, &json, &rules(), None).unwrap_err();
-    let set_aside = Object::set_aside(&resource, Meta::parse(&json).unwrap(), &json, &rules(), &why).unwrap();
+    let why = Object::parse(&resource, &json, &operator_config(), None).unwrap_err();
+    let set_aside = Object::set_aside(&resource, Meta::parse(&json).unwrap(), &json, &operator_config(), &why).unwrap();
     desk.index.applied(&Feed { resource, namespace: None }, set_aside, false);
 
     assert!(desk.rest().status().message.contains("ConfigMap/config is set aside"));
@@ -96,11 +96,11 @@ fn a_source_with_very_many_keys_keeps_one_digest_so_that_any_key_counts() {
 #[test]
 fn a_schedule_that_never_opens_is_refused_and_holds() {
     for window in [", * * * *", "* , * * *", ", * * * * *", "0 0 , * *", "0 0 * , *", &"1,".repeat(300)] {
-        let policy = Manifest::deployment(&[AUTO, ("reloader.rs/window", window)]).policy();
-        assert!(policy.hold.is_some() && policy.problems.len() == 1, "{window}: {:?}", policy.problems);
+        let config = Manifest::deployment(&[AUTO, ("reloader.rs/window", window)]).config();
+        assert!(config.hold.is_some() && config.problems.len() == 1, "{window}: {:?}", config.problems);
     }
     // The 29th of February is a Monday once in 28 years.
-    assert!(Manifest::deployment(&[AUTO, ("reloader.rs/window", "0 0 29 2 +1")]).policy().window.is_some());
+    assert!(Manifest::deployment(&[AUTO, ("reloader.rs/window", "0 0 29 2 +1")]).config().window.is_some());
 }
 
 #[test]

@@ -43,7 +43,7 @@ fn a_stand_in_is_suspended_has_none_of_the_jobs_metadata_in_force_and_shares_its
     let fields = |of: &Value| of.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
     assert_eq!(fields(&stand_in["metadata"]), ["annotations", "name"]);
     assert!(fields(&stand_in["metadata"]["annotations"]).iter().all(|name| name.starts_with("reloader.rs/")));
-    assert!(!stored(stand_in.clone()).policy().selection.is_opted_in());
+    assert!(!stored(stand_in.clone()).config().selection.is_opted_in());
     assert_eq!(stored(stand_in).project().key(), job().project().key());
 }
 
@@ -133,8 +133,8 @@ fn without_a_state_only_an_intact_signature_has_a_job_restored() {
 
 #[test]
 fn a_signed_stand_in_makes_no_job_out_of_scope_or_in_a_trial() {
-    let ignoring = Desk::new(|rules| rules.scope.ignored_namespaces = ["shop".to_owned()].into());
-    for desk in [ignoring, Desk::new(|rules| rules.dry_run = true)] {
+    let ignoring = Desk::new(|operator_config| operator_config.scope.ignored_namespaces = ["shop".to_owned()].into());
+    for desk in [ignoring, Desk::new(|operator_config| operator_config.dry_run = true)] {
         assert_eq!(left_behind(stand_in(&job().json), desk).run(), None);
     }
 }

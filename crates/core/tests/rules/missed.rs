@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     desk::Desk,
-    objects::{AUTO, Annotations, Manifest, map, named, rules, time},
+    objects::{AUTO, Annotations, Manifest, map, named, operator_config, time},
 };
 
 const CONFIG_MAPS: Resource = Resource::Sources(SourceKind::ConfigMap);
@@ -121,7 +121,7 @@ fn a_list_contradicts_the_index_if_it_or_one_of_its_objects_is_older() {
     let contradicts = |object_version: u64, list_version| {
         let mut source = named("config");
         source["metadata"]["resourceVersion"] = object_version.to_string().into();
-        let object = Object::parse(&CONFIG_MAPS, source.to_string().as_bytes(), &rules(), None).unwrap();
+        let object = Object::parse(&CONFIG_MAPS, source.to_string().as_bytes(), &operator_config(), None).unwrap();
         desk.index.is_contradicted_by(&Feed { resource: CONFIG_MAPS, namespace: None }, &[object], list_version)
     };
     assert_eq!(

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use reloader_api::SourceKind;
 use reloader_core::{
+    config::OperatorConfig,
     digest::DigestKey,
     kind::{Family, Kind},
-    policy::Policy,
-    rules::Rules,
     source::{SOURCE_KINDS, SourceKey},
     workload::Workload,
+    workload_config::WorkloadConfig,
 };
 use serde_json::{Map, Value, json};
 
@@ -32,11 +32,11 @@ pub fn config_map(name: &str) -> SourceKey {
 }
 
 /// The default rules, with every kind of source and workload.
-pub fn rules() -> Rules {
-    let mut rules = Rules::default();
-    rules.scope.sources = SOURCE_KINDS.into();
-    rules.scope.kinds = Kind::known().map(Arc::new).collect();
-    rules
+pub fn operator_config() -> OperatorConfig {
+    let mut operator_config = OperatorConfig::default();
+    operator_config.scope.sources = SOURCE_KINDS.into();
+    operator_config.scope.kinds = Kind::known().map(Arc::new).collect();
+    operator_config
 }
 
 pub fn kind(family: Family) -> Arc<Kind> {
@@ -99,15 +99,16 @@ impl Manifest {
     }
 
     pub fn project(&self) -> Workload {
-        Workload::parse(&self.kind, self.json.to_string().as_bytes(), &rules().annotations).unwrap()
+        Workload::parse(&self.kind, self.json.to_string().as_bytes(), &operator_config().annotations).unwrap()
     }
 
-    pub fn policy_under(&self, rules: &Rules) -> Policy {
-        let workload = Workload::parse(&self.kind, self.json.to_string().as_bytes(), &rules.annotations).unwrap();
-        Policy::read(rules, &workload, workload.template.as_deref())
+    pub fn config_under(&self, operator_config: &OperatorConfig) -> WorkloadConfig {
+        let workload =
+            Workload::parse(&self.kind, self.json.to_string().as_bytes(), &operator_config.annotations).unwrap();
+        WorkloadConfig::read(operator_config, &workload, workload.template.as_deref())
     }
 
-    pub fn policy(&self) -> Policy {
-        self.policy_under(&rules())
+    pub fn config(&self) -> WorkloadConfig {
+        self.config_under(&operator_config())
     }
 }

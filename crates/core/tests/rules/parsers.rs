@@ -7,12 +7,12 @@ use proptest::prelude::*;
 use reloader_core::{
     duration::{self, DurationError},
     kind::{Family, Kind, KindError},
-    policy::Name,
     selector::Selector,
     state::Key,
+    workload_config::Name,
 };
 
-use crate::objects::{AUTO, Manifest, kind, rules};
+use crate::objects::{AUTO, Manifest, kind, operator_config};
 
 #[test]
 fn durations_follow_go() {
@@ -93,10 +93,10 @@ proptest! {
     #[test]
     fn no_text_makes_a_parser_panic_or_a_complaint_long(
         text in "[0-9a-z*/,.:=!()|\\\\ µé#LW@-]{0,20}|[0-9*/,L#-]{1,4}( [0-9*/,L#W-]{1,3}){4}|\\PC{0,120}",
-        name in prop::sample::select(rules().annotations.on_workloads().map(str::to_owned).collect::<Vec<_>>()),
+        name in prop::sample::select(operator_config().annotations.on_workloads().map(str::to_owned).collect::<Vec<_>>()),
     ) {
         let _ = (text.parse::<Selector>(), text.parse::<Kind>(), duration::parse(&text));
-        let problems = Manifest::deployment(&[AUTO, (&name, &text)]).policy().problems;
+        let problems = Manifest::deployment(&[AUTO, (&name, &text)]).config().problems;
         prop_assert!(problems.iter().all(|problem| problem.len() < 1000));
     }
 

@@ -58,18 +58,18 @@ fn named_keys_add_up_and_one_use_of_the_whole_source_takes_them_all() {
 fn only_used_keys_narrows_what_counts_and_never_for_a_source_that_is_only_named() {
     let pod = json!({ "containers": [{ "env": [key_ref("configMapKeyRef", "config", "a")] }] });
     let named = ("configmap.reloader.stakater.com/reload", "other");
-    let policy = |keys| {
-        Manifest::deployment(&[AUTO, named, ("reloader.rs/keys", keys)]).in_template("spec", pod.clone()).policy()
+    let config = |keys| {
+        Manifest::deployment(&[AUTO, named, ("reloader.rs/keys", keys)]).in_template("spec", pod.clone()).config()
     };
-    assert_eq!(policy("used").subset(&config_map("config")), Some(&["a".to_owned()][..]));
-    assert_eq!(policy("used").subset(&config_map("other")), None);
-    assert_eq!(policy("all").subset(&config_map("config")), None);
+    assert_eq!(config("used").subset(&config_map("config")), Some(&["a".to_owned()][..]));
+    assert_eq!(config("used").subset(&config_map("other")), None);
+    assert_eq!(config("all").subset(&config_map("config")), None);
 }
 
 #[test]
 fn a_path_that_leads_to_anything_but_a_pod_template_is_named() {
     for nonsense in [json!(null), json!("text"), json!({ "containers": [] }), json!({ "containers": ["app"] })] {
-        let why = Manifest::deployment(&[AUTO]).in_template("spec", nonsense).policy().missing_template;
+        let why = Manifest::deployment(&[AUTO]).in_template("spec", nonsense).config().missing_template;
         assert!(why.unwrap().contains("spec.template"));
     }
 }

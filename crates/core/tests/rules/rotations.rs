@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use reloader_api::SourceKind;
-use reloader_core::{index::Resource, rules::Strategy::Notify};
+use reloader_core::{config::Strategy::Notify, index::Resource};
 use serde_json::json;
 
 use crate::{
@@ -15,7 +15,8 @@ struct Class(Desk);
 impl Class {
     /// Three pods report version 1. Each reload ends at once, as a notice.
     fn mounted() -> Self {
-        let mut desk = Desk::new(|rules| (rules.strategy, rules.flap_damping) = (Notify, false));
+        let mut desk =
+            Desk::new(|operator_config| (operator_config.strategy, operator_config.flap_damping) = (Notify, false));
         desk.put(Resource::Sources(SourceKind::SecretProviderClass), named("vault"));
         let mut class = Self(desk);
         (0..3).for_each(|pod| _ = class.start(pod, 1));

@@ -2,14 +2,14 @@
 
 use jiff::SignedDuration;
 use proptest::prelude::*;
-use reloader_core::{policy::Window, rules::Rules};
+use reloader_core::{config::OperatorConfig, workload_config::Window};
 
-use crate::objects::{AUTO, Manifest, rules, time};
+use crate::objects::{AUTO, Manifest, operator_config, time};
 
 fn berlin(cron: &str, length: &str) -> Window {
     let zone = ("reloader.rs/window-timezone", "Europe/Berlin");
     let annotations = [AUTO, ("reloader.rs/window", cron), ("reloader.rs/window-duration", length), zone];
-    Manifest::deployment(&annotations).policy().window.unwrap()
+    Manifest::deployment(&annotations).config().window.unwrap()
 }
 
 #[track_caller]
@@ -24,7 +24,7 @@ fn assert_open(window: &Window, at: &str) {
 
 #[test]
 fn a_window_includes_its_start_and_not_its_end_and_lasts_an_hour_of_utc_by_default() {
-    let window = Manifest::deployment(&[AUTO, ("reloader.rs/window", "30 23 * * FRI")]).policy().window.unwrap();
+    let window = Manifest::deployment(&[AUTO, ("reloader.rs/window", "30 23 * * FRI")]).config().window.unwrap();
     assert_opens(&window, "2030-01-04T23:29:59.9Z", "2030-01-04T23:30:00Z");
     assert_open(&window, "2030-01-04T23:30:00Z");
     assert_open(&window, "2030-01-05T00:29:59.9Z");
@@ -33,8 +33,8 @@ fn a_window_includes_its_start_and_not_its_end_and_lasts_an_hour_of_utc_by_defau
 
 #[test]
 fn the_installs_window_holds_unless_the_workload_says_always() {
-    let rules = Rules { window: Some("0 2 * * *".to_owned()), ..rules() };
-    let window = |annotations| Manifest::deployment(annotations).policy_under(&rules).window;
+    let operator_config = OperatorConfig { window: Some("0 2 * * *".to_owned()), ..operator_config() };
+    let window = |annotations| Manifest::deployment(annotations).config_under(&operator_config).window;
     assert_opens(&window(&[AUTO]).unwrap(), "2030-01-01T00:00:00Z", "2030-01-01T02:00:00Z");
     assert_eq!(window(&[AUTO, ("reloader.rs/window", "always")]), None);
 }

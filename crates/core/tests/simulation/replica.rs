@@ -12,12 +12,12 @@ use std::{
 use jiff::{SignedDuration, Timestamp};
 use reloader_api::{Install, Obstacle, Reason};
 use reloader_core::{
-    case::{Case, Setback},
     decide::{decide, pause},
     index::{Index, Object},
     marker,
+    snapshot::{ActionError, Snapshot},
     state::Key,
-    step::{Action, Admission, Step},
+    step::{Action, SlotDecision, Step},
 };
 
 use crate::{
@@ -54,7 +54,7 @@ pub struct Replica {
 
 /// The work on one key, from a snapshot to a rest.
 struct Run {
-    case: Case,
+    snapshot: Snapshot,
     sender: Sender,
     steps: usize,
 }
@@ -83,7 +83,7 @@ impl Replica {
             leads: false,
             watches: Watches::default(),
             client: client.clone(),
-            index: Index::new(client.rules.clone(), Arc::new(install)),
+            index: Index::new(client.operator_config.clone(), Arc::new(install)),
             timers: BTreeMap::new(),
             runs: VecDeque::new(),
             queue: Vec::new(),
@@ -102,7 +102,7 @@ impl Replica {
         let feed = self.client.feed(watch);
         let objects = self.watches.list(cluster, watch).iter().map(|object| self.client.project(object)).collect();
         self.index.listed(&feed, objects, cluster.version);
-        self.index.read_policies();
+        self.index.read_configs();
         self.index.heard(&feed, whole_seconds(cluster.now));
     }
 
@@ -115,7 +115,7 @@ impl Replica {
             Verb::Deleted => self.index.deleted(&feed, &object),
             _ => self.index.applied(&feed, object, *verb == Verb::Added),
         }
-        self.index.read_policies();
+        self.index.read_configs();
         true
     }
 
@@ -139,7 +139,7 @@ impl Replica {
 
     pub fn elect(&mut self, cluster: &Cluster) {
         self.step_down();
-        if self.client.rules.gated() {
+        if self.client.operator_config.gated() {
             self.relist(cluster, Watch::States);
         }
         self.index.reset_gate();
@@ -185,21 +185,21 @@ impl Replica {
     /// The workload for which the next move sends a request. `None` if that move is to hear a reply.
     pub fn next_request(&self) -> Option<usize> {
         let next = self.runs.front().filter(|next| next.reply.is_none())?;
-        Some(self.client.app_of(&next.run.case.key))
+        Some(self.client.app_of(&next.run.snapshot.key))
     }
 
     pub fn send(&mut self, cluster: &mut Cluster, fault: Option<Fault>, describe: bool) -> Sent {
         let InFlight { run, step, .. } = self.runs.pop_front().unwrap();
         let (mut reply, write) = match fault {
             Some(Fault::Dropped) => (Reply::TimedOut, None),
-            _ => self.client.send(cluster, &run.case, &step),
+            _ => self.client.send(cluster, &run.snapshot, &step),
         };
         let description = describe.then(|| description(&step, &reply));
         if fault.is_some() {
             reply = Reply::TimedOut;
         }
         if matches!(reply, Reply::Pods(_)) {
-            self.pod_watches.insert(run.case.key.clone(), cluster.version);
+            self.pod_watches.insert(run.snapshot.key.clone(), cluster.version);
         }
         let sent = Sent { sender: run.sender, write, description };
         self.runs.push_back(InFlight { run, step, reply: Some(reply) });
@@ -220,14 +220,14 @@ impl Replica {
         let woken = self.pod_watches.extract_if(.., pods_changed).map(|(key, _)| key);
         self.queue.extend(self.index.take_dirty().into_iter().chain(due).chain(woken));
         for key in std::mem::take(&mut self.queue) {
-            if self.runs.iter().any(|other| other.run.case.key == key) {
+            if self.runs.iter().any(|other| other.run.snapshot.key == key) {
                 if !self.queue.contains(&key) {
                     self.queue.push(key);
                 }
             } else if !self.backing_off.contains(&key) {
                 self.pod_watches.remove(&key);
                 let sender = Sender::new(self.process, &self.watches, cluster);
-                self.decide(Run { case: self.index.case(&key), sender, steps: 0 }, cluster);
+                self.decide(Run { snapshot: self.index.snapshot(&key), sender, steps: 0 }, cluster);
             }
         }
     }
@@ -238,105 +238,105 @@ impl Replica {
     }
 
     fn decide(&mut self, mut run: Run, cluster: &Cluster) {
-        let case = &mut run.case;
-        let step = decide(case, cluster.now, &cluster.random_id()).step;
+        let snapshot = &mut run.snapshot;
+        let step = decide(snapshot, cluster.now, &cluster.random_id()).step;
         run.steps += 1;
         match step {
-            _ if run.steps > MAX_STEPS => self.back_off(case, cluster),
-            _ if self.unsure.contains(&case.key) && step != Step::Act(Action::Resume) => {
+            _ if run.steps > MAX_STEPS => self.back_off(snapshot, cluster),
+            _ if self.unsure.contains(&snapshot.key) && step != Step::Act(Action::Resume) => {
                 self.ask(run, Step::ReadState, cluster);
             }
-            Step::Rest(_) if case.learned.setback.is_some() => self.back_off(case, cluster),
-            Step::Rest(wake) => self.end(case, wake),
-            Step::Ask(claim) => {
-                case.learned.admission = Some(self.index.admit(&case.key, &claim));
+            Step::Rest(_) if snapshot.run.action_error.is_some() => self.back_off(snapshot, cluster),
+            Step::Rest(wake) => self.end(snapshot, wake),
+            Step::Ask(slot_request) => {
+                snapshot.run.slot_decision = Some(self.index.admit(&snapshot.key, &slot_request));
                 self.decide(run, cluster);
             }
             _ => self.ask(run, step, cluster),
         }
     }
 
-    fn back_off(&mut self, case: &Case, cluster: &Cluster) {
-        let pause_ends = pause::deadline(case, cluster.now).filter(|deadline| *deadline > cluster.now);
-        self.backing_off.insert(case.key.clone());
-        self.end(case, pause_ends.into_iter().chain([cluster.now + BACKOFF]).min());
+    fn back_off(&mut self, snapshot: &Snapshot, cluster: &Cluster) {
+        let pause_ends = pause::deadline(snapshot, cluster.now).filter(|deadline| *deadline > cluster.now);
+        self.backing_off.insert(snapshot.key.clone());
+        self.end(snapshot, pause_ends.into_iter().chain([cluster.now + BACKOFF]).min());
     }
 
-    fn end(&mut self, case: &Case, wake: Option<Timestamp>) {
-        self.timers.remove(&case.key);
-        self.timers.extend(wake.map(|time| (case.key.clone(), time)));
+    fn end(&mut self, snapshot: &Snapshot, wake: Option<Timestamp>) {
+        self.timers.remove(&snapshot.key);
+        self.timers.extend(wake.map(|time| (snapshot.key.clone(), time)));
         // An intent that may be stored keeps its slot.
-        if !self.unsure.contains(&case.key) {
-            self.index.leave_gate(&case.key, case.learned.admission == Some(Admission::Queued));
+        if !self.unsure.contains(&snapshot.key) {
+            self.index.leave_gate(&snapshot.key, snapshot.run.slot_decision == Some(SlotDecision::Queued));
         }
     }
 
     fn hear(&mut self, mut run: Run, step: Step, reply: Reply, cluster: &Cluster) {
-        let case = &mut run.case;
+        let snapshot = &mut run.snapshot;
         match (reply, step) {
             (Reply::State(state), _) => {
-                match (&state, &case.state) {
+                match (&state, &snapshot.state) {
                     (Some(state), _) => self.index.offer(Object::State(state.clone())),
                     (None, Some(gone)) => self.index.retract(&Object::State(gone.clone())),
                     (None, None) => {}
                 }
-                self.unsure.remove(&case.key);
-                case.learn_state(state);
+                self.unsure.remove(&snapshot.key);
+                snapshot.learn_state(state);
             }
             (Reply::Workload(found), _) => {
-                for (found, known) in found.into_iter().zip([&case.subject.workload, &case.subject.stand_in]) {
+                for (found, known) in found.into_iter().zip([&snapshot.subject.workload, &snapshot.subject.stand_in]) {
                     match (found, known) {
                         (Some(found), _) => self.index.offer(Object::Workload(found)),
                         (None, Some(gone)) => self.index.retract(&Object::Workload(gone.clone())),
                         (None, None) => {}
                     }
                 }
-                self.index.read_policies();
-                case.learn_workload(self.index.case(&case.key));
+                self.index.read_configs();
+                snapshot.learn_workload(self.index.snapshot(&snapshot.key));
             }
             (Reply::Patched(after), Step::Act(action)) => {
-                self.index.patched(case.subject.workload.as_ref().unwrap(), after.clone());
-                self.index.read_policies();
+                self.index.patched(snapshot.subject.workload.as_ref().unwrap(), after.clone());
+                self.index.read_configs();
                 if matches!(&action, Action::Mark { marker, .. } if marker::is_on(&after, marker)) {
-                    return self.end(case, Some(cluster.now));
+                    return self.end(snapshot, Some(cluster.now));
                 }
-                case.learn_workload(self.index.case(&case.key));
-                case.learned.done = Some(action);
+                snapshot.learn_workload(self.index.snapshot(&snapshot.key));
+                snapshot.run.done = Some(action);
             }
-            (Reply::SourcesBehind(behind), _) => case.learned.sources_behind = Some(behind),
-            (Reply::Version(latest), Step::ReadVersion(kind)) => _ = case.learned.latest_versions.insert(kind, latest),
+            (Reply::SourcesBehind(behind), _) => snapshot.run.sources_behind = Some(behind),
+            (Reply::Version(latest), Step::ReadVersion(kind)) => _ = snapshot.run.latest_versions.insert(kind, latest),
             (Reply::Created(job), Step::Act(action)) => {
                 if action == Action::CreateStandIn {
                     self.index.created_stand_in(job);
                 } else {
                     self.index.offer(Object::Workload(job));
                 }
-                self.index.read_policies();
-                case.learned.done = Some(action);
+                self.index.read_configs();
+                snapshot.run.done = Some(action);
                 return self.ask(run, Step::ReadWorkload, cluster);
             }
-            (Reply::Pods(pods), _) => case.learned.pods = Some(pods),
+            (Reply::Pods(pods), _) => snapshot.run.pods = Some(pods),
             (Reply::Conflict, Step::Act(_)) => return self.ask(run, Step::ReadWorkload, cluster),
             (Reply::Conflict, _) => return self.ask(run, Step::ReadState, cluster),
             (Reply::Done | Reply::Needless, Step::Act(action)) => {
                 let on_job = matches!(action, Action::DeleteJob | Action::DeleteStandIn);
-                case.learned.done = Some(action);
+                snapshot.run.done = Some(action);
                 if on_job {
                     return self.ask(run, Step::ReadWorkload, cluster);
                 }
             }
             (failure, Step::Act(_) | Step::ReadPods) => {
                 let obstacle = Obstacle { reason: Reason::ReloadFail, message: format!("{failure:?}") };
-                case.learn_setback(Setback { obstacle, refused: matches!(failure, Reply::Refused) });
+                snapshot.learn_setback(ActionError { obstacle, refused: matches!(failure, Reply::Refused) });
             }
             (_, step) => {
                 if !matches!(step, Step::ReadWorkload | Step::CheckSources | Step::ReadVersion(_)) {
-                    self.unsure.insert(case.key.clone());
+                    self.unsure.insert(snapshot.key.clone());
                 }
-                if case.managed().is_some() && case.status().is_none() {
-                    self.index.note_refused_state(&case.key.namespace, cluster.now);
+                if snapshot.managed().is_some() && snapshot.status().is_none() {
+                    self.index.note_refused_state(&snapshot.key.namespace, cluster.now);
                 }
-                return self.back_off(case, cluster);
+                return self.back_off(snapshot, cluster);
             }
         }
         self.decide(run, cluster);

@@ -12,7 +12,7 @@ use super::Collection;
 use crate::retry::{self, Retry};
 
 /// How much of the API server's message is kept. It can quote a whole object.
-const LONGEST_MESSAGE: usize = 500;
+const MAX_MESSAGE_BYTES: usize = 500;
 
 /// What a request does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::IntoStaticStr)]
@@ -94,7 +94,7 @@ impl Failure {
         let budget = causes.iter().find(|cause| cause.reason == "DisruptionBudget");
         let message = match budget.map_or(&status.message, |budget| &budget.message).as_str() {
             "" => phrase(code),
-            message => printable(truncate(message, LONGEST_MESSAGE)).into_owned(),
+            message => printable(truncate(message, MAX_MESSAGE_BYTES)).into_owned(),
         };
         let causes = causes.into_iter().map(|cause| cause.reason).chain([status.reason]).collect();
         Self::Status { code, message, causes, retry_after }

@@ -10,13 +10,13 @@ use serde::Deserialize;
 use super::{Api, ApiError, Call, Collection, Failure, Verb, read, within};
 
 const FIRST_PAGE: usize = 64;
-const LONGEST_PAGE: usize = 500;
+const MAX_PAGE: usize = 500;
 
 /// The size that pages aim for, going by the last one.
 const PAGE_BYTES: usize = 1 << 20;
 
 /// A page that turns out larger than this is dropped and asked for in parts.
-const MOST_BYTES: usize = 8 << 20;
+const MAX_PAGE_BYTES: usize = 8 << 20;
 
 /// A consistent snapshot of a collection.
 pub struct Listing<T> {
@@ -65,7 +65,7 @@ impl Api {
         loop {
             let uri = collection.query(&[("limit", &limit.to_string()), ("continue", &next)]);
             let call = Call { verb: Verb::List, collection, uri, body: None };
-            let most = if limit > 1 { MOST_BYTES } else { usize::MAX };
+            let most = if limit > 1 { MAX_PAGE_BYTES } else { usize::MAX };
             let reply = match within(self.deadline * 2, async { read(self.send(&call).await?, most).await }).await {
                 Err(Failure::TooLarge) => {
                     limit = limit.div_ceil(8);
@@ -83,7 +83,7 @@ impl Api {
             if next.is_empty() {
                 return Ok(Listing { items, version: version(&page.metadata.resource_version)?, at });
             }
-            limit = (objects.len().max(1) * PAGE_BYTES / reply.body.len()).clamp(1, LONGEST_PAGE);
+            limit = (objects.len().max(1) * PAGE_BYTES / reply.body.len()).clamp(1, MAX_PAGE);
         }
     }
 }

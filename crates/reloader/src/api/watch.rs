@@ -21,7 +21,7 @@ const SECONDS: std::ops::Range<u64> = 45..55;
 const GRACE: Duration = Duration::from_secs(5);
 
 /// No object is this large.
-const LONGEST_LINE: usize = 32 << 20;
+const MAX_LINE_BYTES: usize = 32 << 20;
 
 /// What a watch delivers.
 pub enum Event<T> {
@@ -94,7 +94,7 @@ impl Watch<'_> {
             match self.buffer.len() {
                 // One large object must not leave every watch with a large buffer.
                 0 => self.buffer.shrink_to(16 << 10),
-                LONGEST_LINE.. => return Err(Failure::TooLarge),
+                MAX_LINE_BYTES.. => return Err(Failure::TooLarge),
                 _ => {}
             }
             match tokio::time::timeout_at(self.deadline, self.body.frame()).await.map_err(|_| Failure::Timeout)? {

@@ -9,15 +9,15 @@ use super::{output, subject::Subject};
 impl Subject {
     /// Whether a reload starts any pod.
     pub fn restarts(&self) -> bool {
-        !matches!(self.policy.method, Method::Notify | Method::Webhook)
+        !matches!(self.config.method, Method::Notify | Method::Webhook)
     }
 
     pub fn effect(&self) -> String {
         if !self.install.published {
             return "unknown without the operator's rules".to_owned();
         }
-        let how = match (self.policy.method, self.policy.place) {
-            (Method::Notify, _) if self.rules().dry_run => "only reported (--dry-run)",
+        let how = match (self.config.method, self.config.place) {
+            (Method::Notify, _) if self.operator_config().dry_run => "only reported (--dry-run)",
             (Method::Notify, _) => "only reported (notify)",
             (Method::Webhook, _) => "a call of the webhook",
             (Method::Evict, _) => "eviction, one pod at a time",
@@ -31,16 +31,16 @@ impl Subject {
     }
 
     fn delays(&self) -> impl Iterator<Item = String> {
-        let (policy, now, marks) = (&self.policy, Timestamp::now(), self.policy.method == Method::Marker);
-        let window = policy.window.as_ref().map(|window| match window.next_open(now) {
+        let (config, now, marks) = (&self.config, Timestamp::now(), self.config.method == Method::Marker);
+        let window = config.window.as_ref().map(|window| match window.next_open(now) {
             Some(opens) if opens > now => format!("in a window that opens {}", output::relative(opens)),
             Some(_) => "in a window that is open now".to_owned(),
             None => "in a window that never opens".to_owned(),
         });
-        let cooldown = policy.cooldown.filter(|cooldown| !cooldown.is_zero());
+        let cooldown = config.cooldown.filter(|cooldown| !cooldown.is_zero());
         [
-            (!policy.debounce.is_zero()).then(|| format!("after {} of quiet", duration::format(policy.debounce))),
-            policy.pause_period.filter(|_| marks).map(|it| format!("with a pause of {}", duration::format(it))),
+            (!config.debounce.is_zero()).then(|| format!("after {} of quiet", duration::format(config.debounce))),
+            config.pause_period.filter(|_| marks).map(|it| format!("with a pause of {}", duration::format(it))),
             cooldown.map(|cooldown| format!("at most every {}", duration::format(cooldown))),
             window,
             self.hold().map(|by| format!("held by {by}")),

@@ -7,9 +7,9 @@ mod risks;
 use std::collections::BTreeMap;
 
 use reloader_core::{
-    policy::Name,
     source::{SOURCE_KINDS, SourceKey},
     state::Key,
+    workload_config::Name,
 };
 
 use self::{
@@ -61,7 +61,7 @@ async fn explain(cluster: &Cluster, subject: &Subject) -> Result<Report, Trouble
 
     warnings.extend(state_trouble(cluster, subject).await?);
     if install.published || subject.status().is_none() {
-        warnings.extend(subject.policy.problems.iter().chain(&subject.policy.missing_template).cloned());
+        warnings.extend(subject.config.problems.iter().chain(&subject.config.missing_template).cloned());
     } else {
         let conditions = subject.status().into_iter().flat_map(|status| &status.conditions);
         let misconfigured = conditions.filter(|condition| condition.type_ == "Misconfigured");
@@ -70,7 +70,12 @@ async fn explain(cluster: &Cluster, subject: &Subject) -> Result<Report, Trouble
     warnings.extend(annotations::of_workload(subject));
     for (source, sight) in &sights {
         if let Sight::Present(metadata) = sight {
-            warnings.extend(annotations::check(subject.rules(), Place::Source, &target::label(source), metadata));
+            warnings.extend(annotations::check(
+                subject.operator_config(),
+                Place::Source,
+                &target::label(source),
+                metadata,
+            ));
         }
     }
     let is_candidate = managed.answer != Answer::No;
@@ -100,7 +105,7 @@ async fn matches(
 ) -> Result<BTreeMap<SourceKey, Sight>, Trouble> {
     let mut found = BTreeMap::new();
     for kind in SOURCE_KINDS {
-        let patterns: Vec<_> = subject.policy.selection.patterns().filter(|it| it.0 == kind).map(|it| it.1).collect();
+        let patterns: Vec<_> = subject.config.selection.patterns().filter(|it| it.0 == kind).map(|it| it.1).collect();
         if patterns.is_empty() {
             continue;
         }
@@ -151,6 +156,6 @@ async fn state_trouble(cluster: &Cluster, subject: &Subject) -> Result<Option<St
 fn row(subject: &Subject, source: &SourceKey, sight: &Sight) -> SourceRow {
     let Finding { answer, why } = subject.watches(source, sight);
     let recorded = || subject.record(source)?.subset.as_ref().map(|subset| subset.keys.clone());
-    let keys = subject.policy.subset(source).map(<[_]>::to_vec).or_else(recorded).filter(|_| answer != Answer::No);
+    let keys = subject.config.subset(source).map(<[_]>::to_vec).or_else(recorded).filter(|_| answer != Answer::No);
     SourceRow { source: target::label(source), exists: subject.exists(source, sight), watched: answer, why, keys }
 }

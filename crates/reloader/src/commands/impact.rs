@@ -139,7 +139,7 @@ fn row(subject: &Subject, source: &SourceKey, sight: &Sight) -> Row {
     let Finding { answer, why } = if managed.answer == Answer::No { managed } else { subject.watches(source, sight) };
     let watched = answer != Answer::No;
     let keys = match subject.install.published {
-        true => subject.policy.subset(source).map(<[_]>::to_vec),
+        true => subject.config.subset(source).map(<[_]>::to_vec),
         false => subject.record(source).and_then(|record| Some(record.subset.clone()?.keys)),
     };
     Row {
@@ -161,7 +161,7 @@ impl Cluster {
         let install = self.install_for(namespace.unwrap_or(&self.namespace), None).await?;
         let mut kinds: Vec<Arc<Kind>> = Vec::new();
         let of_states = states.values().filter_map(|state| target::kind_of(&state.spec.as_ref()?.workload));
-        for kind in install.rules.scope.kinds.iter().cloned().chain(of_states) {
+        for kind in install.operator_config.scope.kinds.iter().cloned().chain(of_states) {
             if !kinds.iter().any(|known| known.describes(&kind.reference(""))) {
                 kinds.push(kind);
             }

@@ -10,7 +10,7 @@ use std::{
 };
 
 use jiff::{SignedDuration, Timestamp};
-use reloader_core::{FIELD_MANAGER, rules::Rules, state::State};
+use reloader_core::{FIELD_MANAGER, config::OperatorConfig, state::State};
 
 use super::{
     cluster::{Cluster, Trouble, if_allowed},
@@ -58,15 +58,15 @@ impl fmt::Display for InstallName {
 }
 
 /// The rules on a Lease, if this release can read them.
-pub fn rules_on(lease: &Record) -> Option<Rules> {
-    serde_json::from_str(lease.rules.as_ref()?).ok()
+pub fn config_on(lease: &Record) -> Option<OperatorConfig> {
+    serde_json::from_str(lease.operator_config.as_ref()?).ok()
 }
 
 /// What is known about one install.
 #[derive(Debug)]
 pub struct Install {
     pub name: Option<InstallName>,
-    pub rules: Rules,
+    pub operator_config: OperatorConfig,
     /// Whether `rules` came from its Lease. If not, they are the defaults.
     pub published: bool,
     pub running: Finding,
@@ -74,7 +74,7 @@ pub struct Install {
 
 impl Install {
     pub fn without_rules(name: Option<InstallName>, running: Finding) -> Self {
-        Self { name, rules: Rules::default(), published: false, running }
+        Self { name, operator_config: OperatorConfig::default(), published: false, running }
     }
 
     /// Says that it is not running, if that is certain.
@@ -118,8 +118,13 @@ impl Cluster {
             None => Install::without_rules(named, Finding::unknown("you may not get its Lease")),
             Some(None) => Install::without_rules(named, Finding::no("it has no Lease")),
             Some(Some(lease)) => {
-                let (rules, running) = (rules_on(&lease), self.pulse(&name, lease).await?);
-                Install { name: named, published: rules.is_some(), rules: rules.unwrap_or_default(), running }
+                let (operator_config, running) = (config_on(&lease), self.pulse(&name, lease).await?);
+                Install {
+                    name: named,
+                    published: operator_config.is_some(),
+                    operator_config: operator_config.unwrap_or_default(),
+                    running,
+                }
             }
         });
         self.installs.by_name.borrow_mut().insert(name, install.clone());
@@ -161,13 +166,13 @@ impl Cluster {
         }
         let mut ranked = Vec::new();
         for lease in leases {
-            let rules = rules_on(&lease).unwrap_or_default();
-            let covers = self.covers(&rules, namespace).await?.answer != Answer::No;
+            let operator_config = config_on(&lease).unwrap_or_default();
+            let covers = self.covers(&operator_config, namespace).await?.answer != Answer::No;
             let held = lease.holder.is_some() && age(&lease).unsigned_abs() < lease.duration;
             let name = InstallName { namespace: lease.meta.namespace, lease: lease.meta.name };
             // Where not every Lease can be seen, one that does not cover the namespace proves nothing.
             if covers || complete || owners.is_empty() {
-                ranked.push(((covers, held, !rules.dry_run, lease.renewed), name));
+                ranked.push(((covers, held, !operator_config.dry_run, lease.renewed), name));
             }
         }
         match ranked.into_iter().max().map(|(_, name)| name).or(owners.pop_first()) {
@@ -183,8 +188,8 @@ impl Cluster {
     }
 
     /// Whether an install with these rules watches the namespace.
-    pub async fn covers(&self, rules: &Rules, namespace: &str) -> Result<Finding, Trouble> {
-        let (scope, selector) = (&rules.scope, &rules.scope.namespace_selector);
+    pub async fn covers(&self, operator_config: &OperatorConfig, namespace: &str) -> Result<Finding, Trouble> {
+        let (scope, selector) = (&operator_config.scope, &operator_config.scope.namespace_selector);
         if scope.ignored_namespaces.contains(namespace) {
             return Ok(Finding::no("the operator's --namespaces-to-ignore names this namespace"));
         }

@@ -5,11 +5,11 @@ use std::{collections::BTreeSet, process::ExitCode, sync::Arc, time::Duration};
 use anyhow::{anyhow, bail, ensure};
 use jiff::Timestamp;
 use reloader_core::{
+    config::AnnotationNames,
     json::Raw,
     kind::{Family, Kind},
     marker,
     object::{DecodeError, Meta},
-    rules::AnnotationNames,
     selector::is_label_key,
     state::{Key, State},
     workload::{PauseState, Pauser, Workload},
@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{
     cluster::{Cluster, Trouble, if_allowed, scoped},
     connection::{self, Connection},
-    install::{InstallName, rules_on},
+    install::{InstallName, config_on},
     ledger::{Ending, Ledger},
     output,
     target::{self, Target},
@@ -206,7 +206,11 @@ impl Sweep<'_> {
             Resume { all_namespaces: true, .. } => Vec::new(),
             Resume { namespaces, .. } if !namespaces.is_empty() => namespaces.clone(),
             Resume { connection: Connection { install: Some(_), namespace: None, .. }, .. } if self.only.is_empty() => {
-                lease.and_then(rules_on).into_iter().flat_map(|rules| rules.scope.namespaces).collect()
+                lease
+                    .and_then(config_on)
+                    .into_iter()
+                    .flat_map(|operator_config| operator_config.scope.namespaces)
+                    .collect()
             }
             _ => vec![self.cluster.namespace.clone()],
         };
@@ -240,7 +244,7 @@ impl Sweep<'_> {
             Some(owner) => if_allowed(self.cluster.lease(&owner).await)?.flatten(),
             None => None,
         };
-        Ok(owners.as_ref().or(lease).and_then(rules_on).unwrap_or_default().annotations)
+        Ok(owners.as_ref().or(lease).and_then(config_on).unwrap_or_default().annotations)
     }
 
     async fn end(&mut self, paused: &Paused, lease: Option<&Record>) -> Result<(), Trouble> {

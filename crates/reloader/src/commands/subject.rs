@@ -5,12 +5,12 @@ use std::{rc::Rc, sync::Arc};
 use anyhow::anyhow;
 use reloader_api::ReloadStateStatus;
 use reloader_core::{
+    config::{OperatorConfig, annotation::HOLD},
     kind::{Family, Kind},
     object::DecodeError,
-    policy::{Policy, holds},
-    rules::{Rules, annotation::HOLD},
     state::{Key, State},
     workload::{Template, Workload},
+    workload_config::{WorkloadConfig, holds},
 };
 use serde_json::Value;
 
@@ -26,7 +26,7 @@ pub struct Subject {
     /// Its pod template as it is written, which a `workloadRef` may lend.
     pub template: Value,
     pub workload: Workload,
-    pub policy: Policy,
+    pub config: WorkloadConfig,
     pub state: Option<State>,
     pub install: Rc<Install>,
     /// Whether the install watches its namespace and its kind.
@@ -43,21 +43,21 @@ impl Subject {
         lender: Option<&Value>,
         install: Rc<Install>,
     ) -> Result<Self, DecodeError> {
-        let rules = &install.rules;
-        let workload = Workload::parse(kind, object.to_string().as_bytes(), &rules.annotations)?;
+        let operator_config = &install.operator_config;
+        let workload = Workload::parse(kind, object.to_string().as_bytes(), &operator_config.annotations)?;
         let own = || kind.template_path.iter().fold(&object, |at, field| &at[field]);
         let template = lender.map_or_else(own, |lender| &lender["spec"]["template"]).clone();
-        let policy = Policy::read(
-            rules,
+        let config = WorkloadConfig::read(
+            operator_config,
             &workload,
-            Template::parse(template.to_string().as_bytes(), &rules.annotations).as_ref(),
+            Template::parse(template.to_string().as_bytes(), &operator_config.annotations).as_ref(),
         );
         let (state, in_scope, namespace) = (None, Finding::yes(""), Value::Null);
-        Ok(Self { object, template, workload, policy, state, install, in_scope, namespace })
+        Ok(Self { object, template, workload, config, state, install, in_scope, namespace })
     }
 
-    pub fn rules(&self) -> &Rules {
-        &self.install.rules
+    pub fn operator_config(&self) -> &OperatorConfig {
+        &self.install.operator_config
     }
 
     /// As kubectl takes it back: `deployment/web`.
@@ -76,8 +76,8 @@ impl Subject {
 
     /// Whether the operator looks after it when it runs.
     pub fn managed(&self) -> Finding {
-        let (opted_in, has_state) = (self.policy.selection.is_opted_in(), self.status().is_some());
-        let advice = format!("no annotation opts it in; add {}: \"true\"", self.rules().annotations.auto);
+        let (opted_in, has_state) = (self.config.selection.is_opted_in(), self.status().is_some());
+        let advice = format!("no annotation opts it in; add {}: \"true\"", self.operator_config().annotations.auto);
         match self.in_scope.answer {
             _ if self.is_left_alone() => {
                 Finding::no("a Job that a controller owns is left alone; annotate its CronJob")
@@ -98,7 +98,11 @@ impl Subject {
     pub fn hold(&self) -> Option<String> {
         let on_namespace = self.namespace["annotations"][HOLD].as_str().is_some_and(holds);
         let on_namespace = on_namespace.then(|| format!("{HOLD} on the namespace"));
-        self.rules().hold.then(|| "the operator's --hold".to_owned()).or(on_namespace).or(self.policy.hold.clone())
+        self.operator_config()
+            .hold
+            .then(|| "the operator's --hold".to_owned())
+            .or(on_namespace)
+            .or(self.config.hold.map(|hold| hold.to_string()))
     }
 }
 
@@ -138,7 +142,8 @@ impl Cluster {
     pub async fn subject(&self, kind: &Arc<Kind>, object: Value, state: Option<State>) -> anyhow::Result<Subject> {
         let namespace = object["metadata"]["namespace"].as_str().unwrap_or_default().to_owned();
         let install = self.install_for(&namespace, state.as_ref()).await?;
-        let watched_kind = install.rules.scope.kinds.iter().find(|it| it.describes(&kind.reference(""))).cloned();
+        let watched_kind =
+            install.operator_config.scope.kinds.iter().find(|it| it.describes(&kind.reference(""))).cloned();
         let mut subject = Subject::read(watched_kind.as_ref().unwrap_or(kind), object, None, install)?;
         if let Some(name) = &subject.workload.template_ref {
             let lender = self.get(&Collection::new("apps/v1", "deployments").within(&namespace), name, whole).await?;
@@ -146,7 +151,7 @@ impl Cluster {
             subject = Subject::read(&subject.workload.kind, subject.object, Some(&lender), subject.install)?;
         }
         let in_scope = match watched_kind {
-            Some(_) => self.covers(subject.rules(), &namespace).await?,
+            Some(_) => self.covers(subject.operator_config(), &namespace).await?,
             None => unwatched_kind(kind),
         };
         let namespace = self.namespace_metadata(&namespace).await?.unwrap_or_default();
@@ -157,10 +162,10 @@ impl Cluster {
 #[cfg(test)]
 impl Subject {
     /// A Deployment under a running install, with these annotations and this spec.
-    pub fn sample(rules: Rules, annotations: Value, spec: Value) -> Self {
+    pub fn sample(operator_config: OperatorConfig, annotations: Value, spec: Value) -> Self {
         let kind = Arc::new(Kind::known().next().unwrap());
         let metadata = serde_json::json!({ "name": "web", "resourceVersion": "1", "annotations": annotations });
-        let install = Install { name: None, rules, published: true, running: Finding::yes("") };
+        let install = Install { name: None, operator_config, published: true, running: Finding::yes("") };
         Self::read(&kind, serde_json::json!({ "metadata": metadata, "spec": spec }), None, install.into()).unwrap()
     }
 }

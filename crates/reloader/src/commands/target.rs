@@ -101,7 +101,7 @@ impl Cluster {
             return Ok(kind);
         }
         let install = self.install_for(&self.namespace, None).await?;
-        if let Some(kind) = install.rules.scope.kinds.iter().find(|kind| meant(kind)).cloned() {
+        if let Some(kind) = install.operator_config.scope.kinds.iter().find(|kind| meant(kind)).cloned() {
             return Ok(kind);
         }
         let states = if_allowed(self.states(Some(&self.namespace)).await)?.unwrap_or_default();

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use clap::builder::styling::Style;
 use reloader_api::{SourceKind, SourceRecord};
 use reloader_core::{
-    policy::{Rule, Unwatched},
     source::{Flags, SOURCE_KINDS, SourceKey},
     workload::{Template, Use},
+    workload_config::{Rule, Unwatched},
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -96,13 +96,16 @@ impl Subject {
     }
 
     fn uses_of(&self, template: &Value) -> Vec<(SourceKey, Use)> {
-        Template::parse(template.to_string().as_bytes(), &self.rules().annotations).unwrap_or_default().uses.to_vec()
+        Template::parse(template.to_string().as_bytes(), &self.operator_config().annotations)
+            .unwrap_or_default()
+            .uses
+            .to_vec()
     }
 
     /// The sources that its `reload` annotations give by name, even those that the operator passes over.
     pub fn named(&self) -> Vec<SourceKey> {
         let of_kind = |kind| {
-            let key = self.rules().annotations.typed(kind).named;
+            let key = self.operator_config().annotations.typed(kind).named;
             let list = [&self.object, &self.template].iter().find_map(|it| it["metadata"]["annotations"][key].as_str());
             let names = list.unwrap_or_default().split(',').filter_map(|entry| target::name(entry.trim()).ok());
             names.map(move |name| SourceKey::new(kind, name))
@@ -119,7 +122,7 @@ impl Subject {
 
     /// Whether the source is one of [`sources`](Self::sources), or fits one of its patterns.
     pub fn mentions(&self, source: &SourceKey) -> bool {
-        self.policy.selection.rule(source, None) != Err(Unwatched::NoRule) || self.sources().contains(source)
+        self.config.selection.rule(source, None) != Err(Unwatched::NoRule) || self.sources().contains(source)
     }
 
     /// What the operator has recorded of the source. It records those that it watches.
@@ -141,11 +144,11 @@ impl Subject {
     pub fn rule(&self, source: &SourceKey, sight: &Sight) -> Result<Rule, Unwatched> {
         let flags = match sight {
             Sight::Present(metadata) => {
-                Flags::parse(json!({ "metadata": metadata }).to_string().as_bytes(), self.rules()).ok()
+                Flags::parse(json!({ "metadata": metadata }).to_string().as_bytes(), self.operator_config()).ok()
             }
             Sight::Missing | Sight::Forbidden => None,
         };
-        self.policy.selection.rule(source, flags)
+        self.config.selection.rule(source, flags)
     }
 
     pub fn watches(&self, source: &SourceKey, sight: &Sight) -> Finding {
@@ -167,7 +170,7 @@ impl Subject {
                 (None, false) => Finding::unknown(format!("under the default rules, {why}")),
             };
         }
-        let names = &self.rules().annotations;
+        let names = &self.operator_config().annotations;
         let flag = if rule == Ok(Rule::Search) { &names.search_match } else { &names.ignore };
         let unseen = format!("you may not get it to look for {flag}");
         match (rule, sight, recorded) {
@@ -179,7 +182,7 @@ impl Subject {
     }
 
     fn cite(&self, kind: SourceKind, rule: Rule) -> String {
-        let names = &self.rules().annotations;
+        let names = &self.operator_config().annotations;
         match rule {
             Rule::Named => format!("named in {}", names.typed(kind).named),
             Rule::Auto => format!("used by the pod, with {}", names.auto),
@@ -190,7 +193,7 @@ impl Subject {
     }
 
     fn excuse(&self, source: &SourceKey, why: Unwatched) -> String {
-        let (scope, names, kind) = (&self.rules().scope, &self.rules().annotations, source.kind);
+        let (scope, names, kind) = (&self.operator_config().scope, &self.operator_config().annotations, source.kind);
         match why {
             Unwatched::Excluded => format!("named in {}", names.typed(kind).exclude),
             Unwatched::Ignored => format!("it has {}", names.ignore),
@@ -218,7 +221,7 @@ mod tests {
     use std::rc::Rc;
 
     use reloader_api::ReloadStateStatus;
-    use reloader_core::{rules::Rules, state::State};
+    use reloader_core::{config::OperatorConfig, state::State};
 
     use super::{Answer::*, *};
 
@@ -229,8 +232,11 @@ mod tests {
     /// `recorded` is `None` for no state.
     fn web(annotation: &str, recorded: Option<bool>) -> Subject {
         let pod = json!({ "containers": [{ "envFrom": [{ "secretRef": { "name": "db" } }] }] });
-        let subject =
-            Subject::sample(Rules::default(), json!({ annotation: "true" }), json!({ "template": { "spec": pod } }));
+        let subject = Subject::sample(
+            OperatorConfig::default(),
+            json!({ annotation: "true" }),
+            json!({ "template": { "spec": pod } }),
+        );
         let record = SourceRecord { kind: SourceKind::Secret, name: "db".to_owned(), ..SourceRecord::default() };
         let status = recorded
             .map(|it| ReloadStateStatus { sources: Vec::from_iter(it.then_some(record)), ..Default::default() });

@@ -62,7 +62,7 @@ pub async fn run(operator: &Arc<Operator>) {
 
         let timer = term.and(queue.next_timer());
         tokio::select! {
-            () = operator.stirred.notified() => {}
+            () = operator.has_work.notified() => {}
             () = operator.leadership.elected.notified() => {}
             () = operator.leadership.lease_went_back.notified() => operator.index(|index| operator.start_over(index)),
             () = operator.watermark_changed.notified() => publish_watermark(operator, term_held),
@@ -87,7 +87,7 @@ fn begin_term(operator: &Operator, term: Term) {
         index.touch_all();
     });
     publish_watermark(operator, Some(term));
-    if operator.rules().gated() {
+    if operator.operator_config().gated() {
         // The gate must count the intents that the last leader wrote, however far the watch lags.
         let feeds = feeds::feeds_of(operator, &Resource::States);
         operator.index(|index| {

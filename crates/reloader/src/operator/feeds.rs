@@ -24,7 +24,7 @@ const OPTIONAL_RETRY: Duration = Duration::from_secs(300);
 
 /// Announces every feed to the index, and runs them in the background.
 pub fn start(operator: &Arc<Operator>, key: &watch::Receiver<KeyState>) {
-    let scope = &operator.rules().scope;
+    let scope = &operator.operator_config().scope;
     let reports = scope.sources.contains(&SourceKind::SecretProviderClass).then_some(Resource::Reports);
     let sources = scope.sources.iter().copied().map(Resource::Sources).chain(reports);
     let workloads = scope.kinds.iter().cloned().map(Resource::Workloads);
@@ -39,7 +39,7 @@ pub fn start(operator: &Arc<Operator>, key: &watch::Receiver<KeyState>) {
 
 /// A resource has one feed, or one for each namespace that is named, so that Roles are enough.
 pub fn feeds_of(operator: &Operator, resource: &Resource) -> Vec<Feed> {
-    let named = &operator.rules().scope.namespaces;
+    let named = &operator.operator_config().scope.namespaces;
     let namespaces = named.iter().cloned().map(Some).chain(named.is_empty().then_some(None));
     namespaces.map(|namespace| Feed { resource: resource.clone(), namespace }).collect()
 }
@@ -59,7 +59,7 @@ fn extension(resource: &Resource) -> Option<(String, &str)> {
 /// Whether the operator goes on without a word of complaint where it may not read the resource.
 fn is_optional(operator: &Operator, resource: &Resource) -> bool {
     match resource {
-        Resource::Namespaces => operator.rules().scope.namespace_selector.is_empty(),
+        Resource::Namespaces => operator.operator_config().scope.namespace_selector.is_empty(),
         // No flag asks for these, so an install on OpenShift need not have the right.
         Resource::Workloads(kind) => kind.family == Family::DeploymentConfig,
         _ => false,
@@ -82,7 +82,7 @@ fn collection(operator: &Operator, feed: &Feed) -> Option<Collection> {
     };
     // Workloads and states in an ignored namespace are still watched, so that a pause there ends and its state goes.
     let is_source = matches!(feed.resource, Resource::Sources(_) | Resource::Reports);
-    let ignored = operator.rules().scope.ignored_namespaces.iter().filter(|_| is_source);
+    let ignored = operator.operator_config().scope.ignored_namespaces.iter().filter(|_| is_source);
     let all = ignored.fold(all, |all, namespace| all.with_field(format!("metadata.namespace!={namespace}")));
     Some(feed.namespace.iter().fold(all, |all, namespace| all.within(namespace)))
 }

@@ -30,7 +30,7 @@ pub enum KeyState {
 /// Provides the key in the background, if any watched kind of source needs it.
 pub fn start(operator: &Arc<Operator>) -> watch::Receiver<KeyState> {
     let (key, receiver) = watch::channel(KeyState::Pending);
-    if operator.rules().scope.needs_key() {
+    if operator.operator_config().scope.needs_key() {
         tokio::spawn(keep(operator.clone(), key));
     }
     receiver

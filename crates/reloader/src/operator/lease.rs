@@ -42,7 +42,7 @@ pub(super) struct Election {
     pub namespace: String,
     pub lease_name: String,
     /// The install's rules as JSON, which the leader publishes.
-    pub rules: String,
+    pub operator_config: String,
     /// Whether the index has been loaded.
     pub loaded: watch::Receiver<bool>,
 }
@@ -209,8 +209,8 @@ impl Candidate {
         let (name, now) = (&self.election.lease_name, format!("{:.6}", Timestamp::now()));
         let last = self.last.as_ref().filter(|_| self.exists);
         let mut annotations = json!({});
-        if last.is_none_or(|last| last.rules.as_ref() != Some(&self.election.rules)) {
-            annotations[record::RULES] = json!(self.election.rules);
+        if last.is_none_or(|last| last.operator_config.as_ref() != Some(&self.election.operator_config)) {
+            annotations[record::RULES] = json!(self.election.operator_config);
         }
         let watermark = self.leadership().watermark();
         if last.is_none_or(|last| last.watermark != watermark) {

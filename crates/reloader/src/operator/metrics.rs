@@ -209,7 +209,8 @@ impl Census {
     fn take(index: &Index, now: Timestamp) -> Self {
         // A pause without a readable deadline ends "now", so ask as of a moment ago.
         let then = after(now, -OVERDUE);
-        let overdue = index.paused().filter(|key| pause::deadline(&index.case(key), then).is_some_and(|it| it <= then));
+        let overdue =
+            index.paused().filter(|key| pause::deadline(&index.snapshot(key), then).is_some_and(|it| it <= then));
         let mut census = Self { overdue: overdue.count(), workloads: index.states().count(), ..Self::default() };
         census.without_state = index.without_state().count();
         for status in index.states().filter_map(|state| state.status.as_ref()) {

@@ -12,12 +12,12 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use reloader_api::{Obstacle, Reason};
 use reloader_core::{
-    case::{Case, Setback},
     decide::{decide, pause},
     index::{Object, Resource},
     marker,
+    snapshot::{ActionError, Snapshot},
     state::Key,
-    step::{Action, Admission, Decision, Notice, Step},
+    step::{Action, Decision, Notice, SlotDecision, Step},
 };
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
@@ -35,10 +35,10 @@ use crate::{
 };
 
 /// A run that needs more steps keeps losing to another writer, and backs off.
-const MOST_STEPS: usize = 40;
+const MAX_STEPS: usize = 40;
 
 /// Deadlines are times of the wall clock, which can jump. Looking again costs no request.
-const LONGEST_REST: Duration = Duration::from_secs(300);
+const MAX_REQUEUE: Duration = Duration::from_secs(300);
 
 /// What one run leaves for the next. Losing it costs a request at most.
 #[derive(Default)]
@@ -86,7 +86,7 @@ impl From<ApiError> for Stop {
 pub struct Run<'a> {
     operator: &'a Arc<Operator>,
     term: Term,
-    case: Case,
+    snapshot: Snapshot,
     memory: Memory,
     /// Set once an action has failed. The run goes on to record that.
     retry: Option<Retry>,
@@ -94,8 +94,8 @@ pub struct Run<'a> {
 
 impl<'a> Run<'a> {
     pub(super) fn new(operator: &'a Arc<Operator>, key: &Key, term: Term, memory: Memory) -> Self {
-        let case = operator.index(|index| index.case(key));
-        Self { operator, term, case, memory: Memory { pod_watch: None, ..memory }, retry: None }
+        let snapshot = operator.index(|index| index.snapshot(key));
+        Self { operator, term, snapshot, memory: Memory { pod_watch: None, ..memory }, retry: None }
     }
 
     pub async fn finish(mut self) -> (Ending, Memory) {
@@ -109,8 +109,8 @@ impl<'a> Run<'a> {
             if let Ending::Failed(retry) = ending { Ending::Failed(self.before_pause_ends(retry)) } else { ending };
         // An intent that may have been stored keeps its place.
         if !self.memory.uncertain {
-            let queued = self.case.learned.admission == Some(Admission::Queued);
-            self.operator.index(|index| index.leave_gate(&self.case.key, queued));
+            let queued = self.snapshot.run.slot_decision == Some(SlotDecision::Queued);
+            self.operator.index(|index| index.leave_gate(&self.snapshot.key, queued));
         }
         if !self.is_evicting() {
             (self.memory.pod_watch, self.memory.next_pod_list) = (None, None);
@@ -120,16 +120,16 @@ impl<'a> Run<'a> {
     }
 
     async fn steps(&mut self) -> Result<Ending, Stop> {
-        for _ in 0..MOST_STEPS {
+        for _ in 0..MAX_STEPS {
             let now = Timestamp::now();
-            let Decision { step, notices, versions_went_back } = decide(&self.case, now, &random_id());
+            let Decision { step, notices, versions_went_back } = decide(&self.snapshot, now, &random_id());
             // Nothing comes before the end of a pause.
             if self.memory.uncertain && step != Step::Act(Action::Resume) {
                 self.read_state().await?;
                 continue;
             }
             // A webhook that was called and not recorded would be called again.
-            let recording = self.case.learned.done.is_some() && matches!(step, Step::WriteStatus(_));
+            let recording = self.snapshot.run.done.is_some() && matches!(step, Step::WriteStatus(_));
             if self.operator.stopping.is_cancelled() && !recording {
                 return Err(Stop::Deposed);
             }
@@ -138,7 +138,7 @@ impl<'a> Run<'a> {
             let effect = match step {
                 Step::Rest(wake) => {
                     self.announce_once(notices);
-                    return Ok(Ending::Rest(wake.map(|wake| until(wake).min(LONGEST_REST))));
+                    return Ok(Ending::Rest(wake.map(|wake| until(wake).min(MAX_REQUEUE))));
                 }
                 Step::ReadPods if self.memory.next_pod_list > Some(Instant::now()) => {
                     let wait = self.memory.next_pod_list.map(|next| next.saturating_duration_since(Instant::now()));
@@ -153,12 +153,15 @@ impl<'a> Run<'a> {
                 notices.iter().for_each(|notice| self.announce(notice));
                 // In a burst, every workload gets its patch before any gets its status. If admission changed the marker,
                 // though, only this run is sure that the patch was made.
-                if sent_marker.zip(self.case.subject.workload.as_ref()).is_some_and(|(it, on)| marker::is_on(on, &it)) {
+                if sent_marker
+                    .zip(self.snapshot.subject.workload.as_ref())
+                    .is_some_and(|(it, on)| marker::is_on(on, &it))
+                {
                     return Ok(Ending::Yield);
                 }
             }
         }
-        tracing::warn!(state = %self.case.key, "another writer keeps getting in first; backing off");
+        tracing::warn!(state = %self.snapshot.key, "another writer keeps getting in first; backing off");
         Ok(Ending::Failed(Retry::default()))
     }
 
@@ -169,16 +172,17 @@ impl<'a> Run<'a> {
             Step::ReadWorkload => self.read_workload().await?,
             Step::CheckSources => self.check_sources().await?,
             Step::ReadVersion(kind) => {
-                let sources = Collection::sources(kind).within(&self.case.key.namespace);
-                self.case.learned.latest_versions.insert(kind, self.operator.api.latest_version(&sources).await?);
+                let sources = Collection::sources(kind).within(&self.snapshot.key.namespace);
+                self.snapshot.run.latest_versions.insert(kind, self.operator.api.latest_version(&sources).await?);
             }
             Step::ReadPods => {
                 if let Err(error) = self.read_pods().await {
                     self.set_back_by(error)?;
                 }
             }
-            Step::Ask(claim) => {
-                self.case.learned.admission = Some(self.operator.index(|index| index.admit(&self.case.key, &claim)));
+            Step::Ask(slot_request) => {
+                self.snapshot.run.slot_decision =
+                    Some(self.operator.index(|index| index.admit(&self.snapshot.key, &slot_request)));
             }
             Step::CreateState(ownership) => return self.create_state(ownership).await,
             Step::WriteSpec(ownership) => return self.write_spec(ownership).await,
@@ -195,14 +199,14 @@ impl<'a> Run<'a> {
     }
 
     fn project(&self, resource: &Resource, collection: &Collection, json: &[u8]) -> Result<Object, ApiError> {
-        let object = Object::parse(resource, json, self.operator.rules(), None);
+        let object = Object::parse(resource, json, self.operator.operator_config(), None);
         object.map_err(|error| self.operator.api.undecodable(Verb::Get, collection, error))
     }
 
     /// Has the state say what is in the way, and the key back off.
     fn set_back(&mut self, reason: Reason, message: String, refused: bool, retry: Retry) {
-        tracing::debug!(state = %self.case.key, "{message}");
-        self.case.learn_setback(Setback { obstacle: Obstacle { reason, message }, refused });
+        tracing::debug!(state = %self.snapshot.key, "{message}");
+        self.snapshot.learn_setback(ActionError { obstacle: Obstacle { reason, message }, refused });
         self.retry = Some(retry);
     }
 
@@ -226,12 +230,12 @@ impl<'a> Run<'a> {
     }
 
     fn failed(&mut self, error: &ApiError) -> Retry {
-        if self.case.managed().is_some() && self.case.status().is_none() {
-            self.operator.index(|index| index.note_refused_state(&self.case.key.namespace, Timestamp::now()));
+        if self.snapshot.managed().is_some() && self.snapshot.status().is_none() {
+            self.operator.index(|index| index.note_refused_state(&self.snapshot.key.namespace, Timestamp::now()));
             self.operator.watermark_changed.notify_one();
         }
         if error.is_transient() || error.code() == Some(404) {
-            tracing::info!(state = %self.case.key, "{error}; trying again");
+            tracing::info!(state = %self.snapshot.key, "{error}; trying again");
         } else {
             // The state cannot say so itself.
             let message = format!("{error}; trying again");
@@ -246,13 +250,13 @@ impl<'a> Run<'a> {
 
     fn until_pause_ends(&self) -> Option<Duration> {
         let now = Timestamp::now();
-        pause::deadline(&self.case, now).filter(|deadline| *deadline > now).map(until)
+        pause::deadline(&self.snapshot, now).filter(|deadline| *deadline > now).map(until)
     }
 
     fn about(&self) -> Option<About> {
-        let (kind, name) = self.case.target()?;
-        let uid = self.case.subject.workload.as_ref().map(|workload| workload.meta.uid.clone());
-        Some(About { workload: kind.reference(name), namespace: self.case.key.namespace.clone(), uid })
+        let (kind, name) = self.snapshot.target()?;
+        let uid = self.snapshot.subject.workload.as_ref().map(|workload| workload.meta.uid.clone());
+        Some(About { workload: kind.reference(name), namespace: self.snapshot.key.namespace.clone(), uid })
     }
 
     fn announce(&self, notice: &Notice) {

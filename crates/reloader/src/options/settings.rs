@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, net::SocketAddr, sync::Arc, time::Duration};
 
 use reloader_api::SourceKind;
 use reloader_core::{
+    config::{OperatorConfig, Scope},
     kind::{Family, Kind},
-    rules::{Rules, Scope},
     selector::Selector,
 };
 use reqwest::Url;
@@ -15,7 +15,7 @@ use crate::logs;
 
 /// Everything that the operator was told. It holds credentials, so it has no `Debug`.
 pub struct Settings {
-    pub rules: Arc<Rules>,
+    pub operator_config: Arc<OperatorConfig>,
     pub namespace: Option<String>,
     pub identity: Option<String>,
     pub lease_name: String,
@@ -72,7 +72,7 @@ impl Options {
         let webhook = reloads.webhook_url.filter(|url| !url.is_empty());
         let webhook = webhook.map(|text| url("--webhook-url", &text)).transpose()?;
         let discovery_interval = scope.discovery_interval.unsigned_abs();
-        let rules = Rules {
+        let operator_config = OperatorConfig {
             scope: scope.resolve(env("KUBERNETES_NAMESPACE"), &mut warnings)?,
             annotations: annotations.into(),
             auto_reload_all: reloads.auto_reload_all,
@@ -95,7 +95,7 @@ impl Options {
         };
         let namespace = env("POD_NAMESPACE").map(|name| values::namespace(&name)).transpose();
         Ok(Settings {
-            rules: Arc::new(rules),
+            operator_config: Arc::new(operator_config),
             namespace: namespace.map_err(|why| format!("invalid value for POD_NAMESPACE: {why}"))?,
             identity: env("POD_NAME"),
             lease_name: process.lease_name,

@@ -10,8 +10,8 @@ use reloader_api::SourceKind;
 use reloader_core::{
     duration,
     kind::Family,
-    policy,
     selector::{Selector, is_label_key},
+    workload_config,
 };
 use tracing::Level;
 
@@ -30,7 +30,7 @@ pub fn list<T>(item: fn(&str) -> Result<T, String>) -> impl Fn(&str) -> Result<L
 }
 
 pub fn boolean(text: &str) -> Result<bool, &'static str> {
-    policy::boolean(text).ok_or("expected true or false")
+    workload_config::boolean(text).ok_or("expected true or false")
 }
 
 pub fn choice<T: FromStr + strum::VariantNames>(text: &str) -> Result<T, String> {

@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::BTreeMap, rc::Rc, sync::Arc};
 use jiff::SignedDuration;
 use reloader_api::SourceKind;
 use reloader_core::{
-    case::Case,
+    config::{OperatorConfig, Strategy},
     digest::DigestKey,
     index::{self, Feed, Resource},
     job,
@@ -13,7 +13,7 @@ use reloader_core::{
     marker,
     object::{DecodeError, Meta},
     pods::{self, Pods},
-    rules::{Rules, Strategy},
+    snapshot::Snapshot,
     source::{Source, SourceKey},
     state::{Key, State},
     step::{Action, Step},
@@ -46,7 +46,7 @@ pub enum Reply {
 /// The operator's API client. The replicas share one for as long as they have the same digest key, so that each
 /// version of an object is projected only once.
 pub struct Client {
-    pub rules: Arc<Rules>,
+    pub operator_config: Arc<OperatorConfig>,
     kind: Arc<Kind>,
     keys: Vec<Key>,
     pub digest_key: Arc<DigestKey>,
@@ -62,7 +62,7 @@ impl Client {
         };
         let kind = Arc::new(Kind::known().find(|kind| kind.family == family).unwrap());
         let flags = cluster.flags;
-        let mut rules = Rules {
+        let mut operator_config = OperatorConfig {
             strategy: if flags.annotation_markers { Strategy::Annotations } else { Strategy::EnvVars },
             debounce: SignedDuration::from_secs(flags.debounce_seconds),
             rollout_timeout: SignedDuration::from_secs(flags.rollout_timeout_seconds),
@@ -71,11 +71,11 @@ impl Client {
             webhook: flags.webhook,
             max_concurrent_rollouts: flags.max_concurrent_rollouts,
             halt_after_failures: flags.halt_after_failures,
-            ..Rules::default()
+            ..OperatorConfig::default()
         };
-        rules.scope.kinds = vec![kind.clone()];
+        operator_config.scope.kinds = vec![kind.clone()];
         Rc::new(Self {
-            rules: Arc::new(rules),
+            operator_config: Arc::new(operator_config),
             keys: cluster.apps.iter().map(|app| Key::of(&kind, NAMESPACE, &app.name)).collect(),
             kind,
             digest_key: Arc::new(DigestKey::new(&cluster.key_version.to_be_bytes().repeat(4)).unwrap()),
@@ -104,11 +104,12 @@ impl Client {
     fn parse(&self, object: &Object) -> index::Object {
         match object {
             Object::Source(source) => {
-                let source = Source::parse(source.kind, &bytes(&source.json), &self.rules, Some(&self.digest_key));
+                let source =
+                    Source::parse(source.kind, &bytes(&source.json), &self.operator_config, Some(&self.digest_key));
                 index::Object::Source(Arc::new(source.unwrap()))
             }
             Object::Workload(workload) => {
-                let workload = Workload::parse(&self.kind, &bytes(&workload.json), &self.rules.annotations);
+                let workload = Workload::parse(&self.kind, &bytes(&workload.json), &self.operator_config.annotations);
                 index::Object::Workload(Arc::new(workload.unwrap()))
             }
             // States are written so often that taking them through JSON would double the time of a run.
@@ -139,28 +140,28 @@ impl Client {
     }
 
     /// Makes the request. Returns the reply, and the write if one took effect.
-    pub fn send(&self, cluster: &mut Cluster, case: &Case, step: &Step) -> (Reply, Option<Write>) {
-        let number = self.app_of(&case.key);
+    pub fn send(&self, cluster: &mut Cluster, snapshot: &Snapshot, step: &Step) -> (Reply, Option<Write>) {
+        let number = self.app_of(&snapshot.key);
         let app = &cluster.apps[number];
         let reply = match step {
             Step::ReadState => Reply::State(self.state(&app.state)),
             Step::ReadWorkload => Reply::Workload([self.workload(&app.live), self.workload(&app.stand_in)]),
-            Step::CheckSources => Reply::SourcesBehind(self.is_behind(cluster, case)),
+            Step::CheckSources => Reply::SourcesBehind(self.is_behind(cluster, snapshot)),
             Step::ReadVersion(_) => Reply::Version(cluster.version),
             Step::ReadPods => {
                 Reply::Pods(Pods { at: whole_seconds(cluster.now), live: app.pods.iter().map(project_pod).collect() })
             }
             Step::Act(_) if app.refusing => Reply::Refused,
-            Step::Act(action) => return self.act(cluster, case, action).unwrap_or((Reply::Conflict, None)),
-            _ => return self.write_state(cluster, case, step),
+            Step::Act(action) => return self.act(cluster, snapshot, action).unwrap_or((Reply::Conflict, None)),
+            _ => return self.write_state(cluster, snapshot, step),
         };
         (reply, None)
     }
 
-    fn write_state(&self, cluster: &mut Cluster, case: &Case, step: &Step) -> (Reply, Option<Write>) {
-        let number = self.app_of(&case.key);
+    fn write_state(&self, cluster: &mut Cluster, snapshot: &Snapshot, step: &Step) -> (Reply, Option<Write>) {
+        let number = self.app_of(&snapshot.key);
         let stored_version = cluster.apps[number].state.as_ref().map(|state| state.version);
-        if stored_version != case.state.as_ref().map(|state| state.meta.version) {
+        if stored_version != snapshot.state.as_ref().map(|state| state.meta.version) {
             return (Reply::Conflict, None);
         }
         let write = match step {
@@ -184,25 +185,25 @@ impl Client {
         (Reply::State(self.state(&cluster.apps[number].state)), Some(write))
     }
 
-    fn is_behind(&self, cluster: &Cluster, case: &Case) -> bool {
+    fn is_behind(&self, cluster: &Cluster, snapshot: &Snapshot) -> bool {
         SOURCES.iter().zip(&cluster.sources).any(|((kind, name), source)| {
             let key = SourceKey::new(*kind, *name);
             let live = match source.stored.clone().map(|stored| self.project(&Object::Source(stored))) {
                 Some(index::Object::Source(live)) => Some(live),
                 _ => None,
             };
-            let known = case.sources.present.get(&key);
-            case.subject.policy.as_ref().unwrap().selection.considers(&key)
+            let known = snapshot.sources.present.get(&key);
+            snapshot.subject.config.as_ref().unwrap().selection.considers(&key)
                 && known.map(|it| &it.content) != live.as_ref().map(|it| &it.content)
         })
     }
 
     /// `None` if a precondition fails.
-    fn act(&self, cluster: &mut Cluster, case: &Case, action: &Action) -> Option<(Reply, Option<Write>)> {
-        let number = self.app_of(&case.key);
+    fn act(&self, cluster: &mut Cluster, snapshot: &Snapshot, action: &Action) -> Option<(Reply, Option<Write>)> {
+        let number = self.app_of(&snapshot.key);
         let app = &cluster.apps[number];
-        let known = &case.subject;
-        let id = case.status().and_then(|status| Some(status.reload.as_ref()?.id.clone()));
+        let known = &snapshot.subject;
+        let id = snapshot.status().and_then(|status| Some(status.reload.as_ref()?.id.clone()));
         let reload = |action| Write::Reload { action, id };
         let write = match action {
             Action::Mark { marker, paused_at } => {

@@ -1,8 +1,8 @@
 //! Spotting annotations that are misspelt, or put where the operator does not read them.
 
 use reloader_core::{
+    config::{AnnotationNames, OperatorConfig, annotation},
     kind::Family,
-    rules::{AnnotationNames, Rules, annotation},
 };
 use serde_json::Value;
 use strsim::damerau_levenshtein;
@@ -70,8 +70,8 @@ fn fault(names: &AnnotationNames, place: Place, key: &str) -> Option<String> {
 }
 
 /// What is wrong with the metadata of `what`. No value is quoted: a Secret's annotations can hold its data.
-pub fn check(rules: &Rules, place: Place, what: &str, metadata: &Value) -> Vec<String> {
-    let names = &rules.annotations;
+pub fn check(operator_config: &OperatorConfig, place: Place, what: &str, metadata: &Value) -> Vec<String> {
+    let names = &operator_config.annotations;
     let annotations = keys(&metadata["annotations"]).filter_map(|key| {
         let is_switch = place == Place::Source && [&names.search_match, &names.ignore].iter().any(|it| *it == key);
         let unread = is_switch && !matches!(metadata["annotations"][key].as_str(), Some("true" | "false"));
@@ -85,7 +85,7 @@ pub fn check(rules: &Rules, place: Place, what: &str, metadata: &Value) -> Vec<S
 
 /// What is wrong with the annotations on a workload, within it and on its namespace.
 pub fn of_workload(subject: &Subject) -> Vec<String> {
-    let (rules, object) = (subject.rules(), &subject.object);
+    let (operator_config, object) = (subject.operator_config(), &subject.object);
     let job_template =
         (subject.workload.kind.family == Family::CronJob).then(|| &object["spec"]["jobTemplate"]["metadata"]);
     let places = [
@@ -94,13 +94,13 @@ pub fn of_workload(subject: &Subject) -> Vec<String> {
         (Place::Workload, "the pod template", &subject.template["metadata"]),
         (Place::Namespace, "the namespace", &subject.namespace),
     ];
-    let faults = places.into_iter().flat_map(|(place, what, metadata)| check(rules, place, what, metadata));
+    let faults = places.into_iter().flat_map(|(place, what, metadata)| check(operator_config, place, what, metadata));
     faults.chain(overruled(subject)).collect()
 }
 
 /// The annotations of the pod template that those of the workload keep from being read.
 fn overruled(subject: &Subject) -> impl Iterator<Item = String> {
-    let (names, kinds) = (&subject.rules().annotations, &subject.rules().scope.sources);
+    let (names, kinds) = (&subject.operator_config().annotations, &subject.operator_config().scope.sources);
     let [own, template] = [&subject.object, &subject.template].map(|it| &it["metadata"]["annotations"]);
     let differing = names.on_workloads().filter(move |key| !template[key].is_null() && template[key] != own[key]);
     differing.filter_map(move |key| {
@@ -160,8 +160,12 @@ mod tests {
     fn an_opt_in_on_the_pod_template_is_reported_only_if_no_kind_of_source_reads_it() {
         let count = |own: &str, in_template: &str| {
             let template = json!({ "metadata": { "annotations": { in_template: "true" } } });
-            of_workload(&Subject::sample(Rules::default(), json!({ own: "false" }), json!({ "template": template })))
-                .len()
+            of_workload(&Subject::sample(
+                OperatorConfig::default(),
+                json!({ own: "false" }),
+                json!({ "template": template }),
+            ))
+            .len()
         };
         assert_eq!(count("reloader.stakater.com/auto", "secret.reloader.stakater.com/auto"), 1);
         assert_eq!(count("reloader.rs/hold", "reloader.rs/hold"), 1);

@@ -8,8 +8,8 @@ use crate::commands::subject::Subject;
 
 pub fn of(subject: &Subject) -> Vec<String> {
     let (workload, spec, pod) = (&subject.workload, &subject.object["spec"], &subject.template["spec"]);
-    let (evicts, replicas) = (subject.policy.method == Method::Evict, workload.rollout.replicas);
-    let rolls = subject.policy.method == Method::Marker && subject.policy.place != MarkerPlace::RestartAt;
+    let (evicts, replicas) = (subject.config.method == Method::Evict, workload.rollout.replicas);
+    let rolls = subject.config.method == Method::Marker && subject.config.place != MarkerPlace::RestartAt;
     // A custom kind's controller may add probes and strategies of its own.
     let judged = (rolls || evicts) && workload.kind.family != Family::Custom && replicas != Some(0);
     let containers = ["containers", "initContainers"].iter().flat_map(|it| pod[it].as_array()).flatten();
@@ -47,7 +47,7 @@ fn unavailable(bound: &Value, replicas: i64) -> i64 {
 
 #[cfg(test)]
 mod tests {
-    use reloader_core::rules::Rules;
+    use reloader_core::config::OperatorConfig;
     use serde_json::json;
 
     use super::*;
@@ -55,7 +55,7 @@ mod tests {
     fn risks(strategy: &str, mut spec: Value, container: Value) -> String {
         spec["template"] = json!({ "spec": { "containers": [container] } });
         let annotations = json!({ "reloader.stakater.com/auto": "true", "reloader.rs/strategy": strategy });
-        of(&Subject::sample(Rules::default(), annotations, spec)).join("\n")
+        of(&Subject::sample(OperatorConfig::default(), annotations, spec)).join("\n")
     }
 
     #[test]

@@ -36,7 +36,7 @@ pub fn topic(feed: &Feed) -> String {
 pub fn note_progress(operator: &Operator) {
     if operator.index(|index| index.is_loaded()) {
         operator.loaded.send_if_modified(|loaded| !std::mem::replace(loaded, true));
-        operator.stirred.notify_one();
+        operator.has_work.notify_one();
     }
 }
 
@@ -45,7 +45,7 @@ impl Mirror for Feeder<'_> {
     type Item = Option<Object>;
 
     fn project(&self, json: &[u8]) -> Result<Self::Item, DecodeError> {
-        let object = Object::parse(&self.feed.resource, json, self.operator.rules(), self.key)?;
+        let object = Object::parse(&self.feed.resource, json, self.operator.operator_config(), self.key)?;
         if let Object::State(state) = &object
             && !state.discarded.is_empty()
         {
@@ -58,7 +58,7 @@ impl Mirror for Feeder<'_> {
         let meta = Meta::parse(json)?;
         let resource = collection(self.operator, self.feed).map(|all| all.plural).unwrap_or_default();
         tracing::warn!(%resource, namespace = %meta.namespace, name = %meta.name, "an object is set aside: {why}");
-        Ok(Object::set_aside(&self.feed.resource, meta, json, self.operator.rules(), &why))
+        Ok(Object::set_aside(&self.feed.resource, meta, json, self.operator.operator_config(), &why))
     }
 
     fn listed(&self, Listing { items, version, at }: Listing<Self::Item>) {

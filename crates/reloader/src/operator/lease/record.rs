@@ -13,7 +13,7 @@ use serde::Deserialize;
 /// How long others wait after the last renewal that they saw.
 pub const DURATION: Duration = Duration::from_secs(15);
 
-/// On the Lease: the leader's [`Rules`](reloader_core::rules::Rules), as JSON.
+/// On the Lease: the leader's [`OperatorConfig`](reloader_core::config::OperatorConfig), as JSON.
 pub const RULES: &str = "reloader.rs/rules";
 
 /// On the Lease: the [`Watermark`], as JSON.
@@ -29,7 +29,7 @@ pub struct Record {
     pub renewed: Option<Timestamp>,
     pub duration: Duration,
     pub transitions: i64,
-    pub rules: Option<String>,
+    pub operator_config: Option<String>,
     pub watermark: Option<Watermark>,
 }
 
@@ -53,7 +53,7 @@ impl Record {
             renewed: spec.renew_time.0,
             duration: spec.lease_duration_seconds.map_or(DURATION, Duration::from_secs),
             transitions: spec.lease_transitions,
-            rules: annotations.text_of(RULES).map(String::from),
+            operator_config: annotations.text_of(RULES).map(String::from),
             watermark: annotations.text_of(WATERMARK).and_then(|text| serde_json::from_str(&text).ok()),
         })
     }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::About;
 
-const LONGEST_MESSAGE: usize = 1024;
+const MAX_MESSAGE_BYTES: usize = 1024;
 
 /// The name follows from the notice, so that neither a retry nor another replica can make a second Event of it.
 pub fn manifest(about: &About, notice: &Notice, identity: &str, now: Timestamp) -> Value {
@@ -25,7 +25,7 @@ pub fn manifest(about: &About, notice: &Notice, identity: &str, now: Timestamp) 
         },
         "type": if notice.is_warning() { "Warning" } else { "Normal" },
         "reason": notice.reason,
-        "message": notice.message[..notice.message.floor_char_boundary(LONGEST_MESSAGE)],
+        "message": notice.message[..notice.message.floor_char_boundary(MAX_MESSAGE_BYTES)],
         "source": { "component": FIELD_MANAGER },
         "reportingComponent": FIELD_MANAGER,
         "reportingInstance": identity,

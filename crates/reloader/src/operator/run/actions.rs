@@ -26,12 +26,12 @@ impl Run<'_> {
     pub(super) async fn act(&mut self, action: Action) -> Result<Effect, Stop> {
         let began = Instant::now();
         let result = self.attempt(&action).await;
-        if let Some((kind, _)) = self.case.target() {
+        if let Some((kind, _)) = self.snapshot.target() {
             self.operator.metrics.acted(&kind.name, began.elapsed());
         }
         match result {
             Ok(Effect::Done) => {
-                self.case.learned.done = Some(action);
+                self.snapshot.run.done = Some(action);
                 Ok(Effect::Done)
             }
             Err(Stop::Request(error)) => self.not_done(error).await.map(|()| Effect::Undone),
@@ -40,8 +40,8 @@ impl Run<'_> {
     }
 
     async fn attempt(&mut self, action: &Action) -> Result<Effect, Stop> {
-        let paused_at_name = &self.operator.rules().annotations.paused_at;
-        let subject = &self.case.subject;
+        let paused_at_name = &self.operator.operator_config().annotations.paused_at;
+        let subject = &self.snapshot.subject;
         // `decide` asks for no action without the object that it needs.
         let workload = subject.workload.clone().ok_or(Stop::Futile);
         let stand_in = subject.stand_in.clone().ok_or(Stop::Futile);
@@ -79,7 +79,7 @@ impl Run<'_> {
             }
         }
         if matches!(action, Action::CreateStandIn | Action::RestoreJob | Action::DeleteJob | Action::DeleteStandIn) {
-            (self.case.learned.fresh_workload, self.case.learned.fresh_state) = (false, false);
+            (self.snapshot.run.fresh_workload, self.snapshot.run.fresh_state) = (false, false);
             self.read_workload().await?;
         }
         Ok(Effect::Done)
@@ -89,7 +89,8 @@ impl Run<'_> {
     async fn not_done(&mut self, error: ApiError) -> Result<(), Stop> {
         if matches!(error.code(), Some(404 | 409 | 422)) {
             let versions = |run: &Self| {
-                [&run.case.subject.workload, &run.case.subject.stand_in].map(|it| it.as_ref().map(|it| it.meta.version))
+                [&run.snapshot.subject.workload, &run.snapshot.subject.stand_in]
+                    .map(|it| it.as_ref().map(|it| it.meta.version))
             };
             let before = versions(self);
             self.read_workload().await?;
@@ -128,7 +129,7 @@ impl Run<'_> {
     async fn evict(&mut self, pod: &Meta) -> Result<Effect, Stop> {
         self.may_write()?;
         match self.operator.api.evict(&self.pods(), &pod.name, &pod.uid).await {
-            Ok(()) => tracing::info!(state = %self.case.key, "evicted the pod {}", pod.name),
+            Ok(()) => tracing::info!(state = %self.snapshot.key, "evicted the pod {}", pod.name),
             // It has gone by itself.
             Err(error) if matches!(error.code(), Some(404 | 409)) => {}
             Err(error) if error.has_cause("DisruptionBudget") => {

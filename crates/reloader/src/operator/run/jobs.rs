@@ -60,7 +60,7 @@ impl Run<'_> {
     }
 
     fn jobs(&self) -> Collection {
-        Collection::new("batch/v1", "jobs").within(&self.case.key.namespace)
+        Collection::new("batch/v1", "jobs").within(&self.snapshot.key.namespace)
     }
 
     /// `like` is any Job, and gives the kind.

@@ -24,16 +24,16 @@ const PODS_A_SECOND: usize = 200;
 
 impl Run<'_> {
     pub(super) fn pods(&self) -> Collection {
-        Collection::new("v1", "pods").within(&self.case.key.namespace)
+        Collection::new("v1", "pods").within(&self.snapshot.key.namespace)
     }
 
     pub(super) fn is_evicting(&self) -> bool {
-        self.case.status().and_then(|status| status.reload.as_ref()).is_some_and(|it| it.method == Method::Evict)
+        self.snapshot.status().and_then(|status| status.reload.as_ref()).is_some_and(|it| it.method == Method::Evict)
     }
 
     pub(super) async fn read_pods(&mut self) -> Result<(), ApiError> {
-        let (api, key) = (&self.operator.api, &self.case.key);
-        let Some(workload) = &self.case.subject.workload else { return Ok(()) };
+        let (api, key) = (&self.operator.api, &self.snapshot.key);
+        let Some(workload) = &self.snapshot.subject.workload else { return Ok(()) };
         let mut owners = BTreeSet::from([workload.meta.uid.clone()]);
         if let Some((api_version, plural)) = workload.kind.family.intermediate() {
             let sets = Collection::new(api_version, plural).within(&key.namespace);
@@ -47,7 +47,7 @@ impl Run<'_> {
         self.memory.pod_watch = Some(AbortOnDropHandle::new(tokio::spawn(watch)));
         let gap = Duration::from_secs((listing.items.len() / PODS_A_SECOND) as u64);
         self.memory.next_pod_list = Some(tokio::time::Instant::now() + gap);
-        self.case.learned.pods = Some(Pods { at: listing.at, live: listing.items.into_iter().flatten().collect() });
+        self.snapshot.run.pods = Some(Pods { at: listing.at, live: listing.items.into_iter().flatten().collect() });
         Ok(())
     }
 }
@@ -58,7 +58,7 @@ async fn wake_on_change(operator: Arc<Operator>, key: Key, pods: Collection, ver
         tokio::time::sleep(RELIST).await;
     }
     operator.woken.lock().push(key);
-    operator.stirred.notify_one();
+    operator.has_work.notify_one();
 }
 
 async fn next_change(api: &Api, pods: &Collection, mut version: Version) -> Result<(), ApiError> {

@@ -14,11 +14,11 @@ const HELM_RELEASE: &str = "sh.helm.release.v1.";
 
 impl Run<'_> {
     pub(super) async fn check_sources(&mut self) -> Result<(), ApiError> {
-        let (Some(policy), sources) = (&self.case.subject.policy, &self.case.sources) else {
-            self.case.learned.sources_behind = Some(false);
+        let (Some(config), sources) = (&self.snapshot.subject.config, &self.snapshot.sources) else {
+            self.snapshot.run.sources_behind = Some(false);
             return Ok(());
         };
-        let selection = &policy.selection;
+        let selection = &config.selection;
         let counts = |key: &SourceKey| {
             sources.versions.contains_key(&key.kind) && selection.considers(key) && !key.name.starts_with(HELM_RELEASE)
         };
@@ -35,12 +35,12 @@ impl Run<'_> {
         let live: BTreeMap<_, _> =
             live.iter().filter(|(key, _)| counts(key)).map(|(key, it)| (key, it.version)).collect();
         let cached = sources.present.iter().filter(|(key, _)| counts(key)).map(|(key, it)| (key, it.meta.version));
-        self.case.learned.sources_behind = Some(!cached.eq(live));
+        self.snapshot.run.sources_behind = Some(!cached.eq(live));
         Ok(())
     }
 
     fn metadata_of(&self, kind: SourceKind) -> Collection {
-        Collection::sources(kind).within(&self.case.key.namespace).only_metadata()
+        Collection::sources(kind).within(&self.snapshot.key.namespace).only_metadata()
     }
 
     async fn identity(&self, key: SourceKey) -> Result<Option<(SourceKey, Meta)>, ApiError> {

@@ -29,16 +29,16 @@ impl Run<'_> {
     }
 
     pub(super) async fn read_state(&mut self) -> Result<(), ApiError> {
-        let known = self.case.state.clone().map(Object::State);
-        let found = self.refresh(&Resource::States, &self.states(), &self.case.key.name, known).await?;
-        self.case.learn_state(if let Some(Object::State(state)) = found { Some(state) } else { None });
+        let known = self.snapshot.state.clone().map(Object::State);
+        let found = self.refresh(&Resource::States, &self.states(), &self.snapshot.key.name, known).await?;
+        self.snapshot.learn_state(if let Some(Object::State(state)) = found { Some(state) } else { None });
         self.memory.uncertain = false;
         Ok(())
     }
 
     pub(super) async fn read_workload(&mut self) -> Result<(), ApiError> {
-        let (subject, namespace) = (&self.case.subject, &self.case.key.namespace);
-        if let Some(((kind, name), workloads)) = self.case.target().zip(self.workloads()) {
+        let (subject, namespace) = (&self.snapshot.subject, &self.snapshot.key.namespace);
+        if let Some(((kind, name), workloads)) = self.snapshot.target().zip(self.workloads()) {
             let resource = Resource::Workloads(kind.clone());
             self.refresh(&resource, &workloads, name, subject.workload.clone().map(Object::Workload)).await?;
             if kind.family == Family::Job {
@@ -46,7 +46,7 @@ impl Run<'_> {
                 self.refresh(&resource, &workloads, &job::stand_in_name(name), stand_in).await?;
             }
         }
-        if !self.operator.rules().scope.namespace_selector.is_empty() {
+        if !self.operator.operator_config().scope.namespace_selector.is_empty() {
             self.refresh(&Resource::Namespaces, &Collection::namespaces(), namespace, None).await?;
         }
         self.learn_workload();
@@ -54,12 +54,12 @@ impl Run<'_> {
     }
 
     pub(super) fn learn_workload(&mut self) {
-        let newer = self.operator.index(|index| index.case(&self.case.key));
-        self.case.learn_workload(newer);
+        let newer = self.operator.index(|index| index.snapshot(&self.snapshot.key));
+        self.snapshot.learn_workload(newer);
     }
 
     /// The workloads of the case's kind in its namespace.
     pub(super) fn workloads(&self) -> Option<Collection> {
-        Some(self.operator.workloads(self.case.target()?.0)?.within(&self.case.key.namespace))
+        Some(self.operator.workloads(self.snapshot.target()?.0)?.within(&self.snapshot.key.namespace))
     }
 }

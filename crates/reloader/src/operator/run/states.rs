@@ -28,17 +28,17 @@ fn owner_references(Ownership { owner, owner_uid, .. }: &Ownership) -> Value {
 
 impl Run<'_> {
     pub(super) fn states(&self) -> Collection {
-        Collection::states().within(&self.case.key.namespace)
+        Collection::states().within(&self.snapshot.key.namespace)
     }
 
     fn manifest(&self) -> Value {
-        json!({ "apiVersion": self.states().api_version, "kind": "ReloadState", "metadata": { "name": self.case.key.name } })
+        json!({ "apiVersion": self.states().api_version, "kind": "ReloadState", "metadata": { "name": self.snapshot.key.name } })
     }
 
     /// The state that is about to be written.
     fn writable(&self) -> Result<&Meta, Stop> {
         self.may_write()?;
-        self.case.state.as_ref().map(|state| &state.meta).ok_or(Stop::Futile)
+        self.snapshot.state.as_ref().map(|state| &state.meta).ok_or(Stop::Futile)
     }
 
     pub(super) async fn create_state(&mut self, ownership: Ownership) -> Result<Effect, Stop> {
@@ -74,14 +74,14 @@ impl Run<'_> {
         let (meta, mut state) = (self.writable()?, self.manifest());
         state["metadata"]["uid"] = json!(meta.uid);
         state["metadata"]["resourceVersion"] = json!(meta.version.to_string());
-        state["spec"] = json!(self.case.spec());
+        state["spec"] = json!(self.snapshot.spec());
         state["status"] = json!(status);
         let reply = self.operator.api.update_status(&self.states(), &meta.name, &state).await;
         match self.written(reply).await {
             // Only the reply was lost, and nobody else will send the notices.
-            Err(Stop::Request(_)) if self.case.status() == Some(status) => Ok(Effect::Done),
+            Err(Stop::Request(_)) if self.snapshot.status() == Some(status) => Ok(Effect::Done),
             // A schema that is older than the operator drops fields, and the write would be repeated at once.
-            Ok(Effect::Done) if self.case.status() != Some(status) => {
+            Ok(Effect::Done) if self.snapshot.status() != Some(status) => {
                 let error = DecodeError::new("the status was not stored whole; apply what `reloader crd` prints");
                 Err(self.operator.api.undecodable(Verb::Update, &self.states(), error).into())
             }
@@ -95,10 +95,10 @@ impl Run<'_> {
         if let Err(error) = self.operator.api.delete(&self.states(), &meta.name, preconditions).await {
             return self.unwritten(error).await;
         }
-        if let Some(gone) = self.case.state.clone() {
+        if let Some(gone) = self.snapshot.state.clone() {
             self.operator.index(|index| index.retract(&Object::State(gone)));
         }
-        self.case.learn_state(None);
+        self.snapshot.learn_state(None);
         Ok(Effect::Done)
     }
 
@@ -107,7 +107,7 @@ impl Run<'_> {
             Ok(object) => {
                 if let Object::State(state) = &object {
                     state.schema_revision.into_iter().for_each(|it| self.operator.note_schema_revision(it));
-                    self.case.learn_state(Some(state.clone()));
+                    self.snapshot.learn_state(Some(state.clone()));
                 }
                 self.operator.index(|index| index.offer(object));
                 Ok(Effect::Done)
@@ -120,7 +120,7 @@ impl Run<'_> {
         if error.has_cause("NamespaceTerminating") {
             return Err(Stop::Futile);
         }
-        let version = |run: &Self| run.case.state.as_ref().map(|state| state.meta.version);
+        let version = |run: &Self| run.snapshot.state.as_ref().map(|state| state.meta.version);
         if matches!(error.code(), Some(404 | 409 | 422)) {
             let before = version(self);
             self.read_state().await?;

@@ -8,28 +8,28 @@ fn settings(args: &[&str], env: &[(&str, &str)]) -> Result<Settings, String> {
     cli.options.settings(|name| env.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string()))
 }
 
-fn rules(args: &[&str]) -> Rules {
-    (*settings(args, &[]).unwrap().rules).clone()
+fn operator_config(args: &[&str]) -> OperatorConfig {
+    (*settings(args, &[]).unwrap().operator_config).clone()
 }
 
 #[test]
 fn without_flags_the_rules_are_the_defaults_that_the_subcommands_assume() {
-    assert_eq!(rules(&[]), Rules::default());
+    assert_eq!(operator_config(&[]), OperatorConfig::default());
 }
 
 #[test]
 fn booleans_come_in_all_of_gos_forms_and_the_last_one_counts() {
-    assert!(rules(&["--auto-reload-all"]).auto_reload_all);
-    assert!(rules(&["--auto-reload-all=T"]).auto_reload_all);
-    assert!(!rules(&["--auto-reload-all", "--auto-reload-all=false"]).auto_reload_all);
-    assert!(!rules(&["--flap-damping=false"]).flap_damping);
-    assert_eq!(rules(&["--is-Argo-Rollouts=true"]), rules(&["--is-argo-rollouts"]));
-    assert_ne!(rules(&["--is-argo-rollouts"]), rules(&[]));
+    assert!(operator_config(&["--auto-reload-all"]).auto_reload_all);
+    assert!(operator_config(&["--auto-reload-all=T"]).auto_reload_all);
+    assert!(!operator_config(&["--auto-reload-all", "--auto-reload-all=false"]).auto_reload_all);
+    assert!(!operator_config(&["--flap-damping=false"]).flap_damping);
+    assert_eq!(operator_config(&["--is-Argo-Rollouts=true"]), operator_config(&["--is-argo-rollouts"]));
+    assert_ne!(operator_config(&["--is-argo-rollouts"]), operator_config(&[]));
 }
 
 #[test]
 fn lists_are_repeated_or_comma_separated_and_may_be_quoted() {
-    let scope = rules(&[
+    let scope = operator_config(&[
         "--namespaces-to-ignore=\"a, b\"",
         "--namespaces-to-ignore",
         "c",
@@ -48,10 +48,10 @@ fn lists_are_repeated_or_comma_separated_and_may_be_quoted() {
 #[test]
 fn the_namespace_in_the_environment_counts_only_without_the_flag() {
     let env = [("KUBERNETES_NAMESPACE", "env")];
-    assert_eq!(settings(&[], &env).unwrap().rules.scope.namespaces, ["env".to_owned()].into());
+    assert_eq!(settings(&[], &env).unwrap().operator_config.scope.namespaces, ["env".to_owned()].into());
     let narrowed = settings(&["--namespaces=flag", "--namespace-selector=a=b"], &env).unwrap();
-    assert_eq!(narrowed.rules.scope.namespaces, ["flag".to_owned()].into());
-    assert!(narrowed.rules.scope.namespace_selector.is_empty());
+    assert_eq!(narrowed.operator_config.scope.namespaces, ["flag".to_owned()].into());
+    assert!(narrowed.operator_config.scope.namespace_selector.is_empty());
     assert!(narrowed.warnings[0].contains("--namespace-selector"));
 }
 

@@ -10,11 +10,11 @@ use jiff::{SignedDuration, Timestamp, civil::date, tz::TimeZone};
 
 use super::reader::Reader;
 use crate::{
-    duration::{self, after, floor},
-    rules::{
-        Rules,
+    config::{
+        OperatorConfig,
         annotation::{WINDOW, WINDOW_DURATION, WINDOW_TIMEZONE},
     },
+    duration::{self, after, floor},
 };
 
 /// In place of a cron expression, it exempts a workload from the install's window.
@@ -39,17 +39,17 @@ pub(super) struct Unreadable;
 
 impl Window {
     /// Each of the three parts comes from its annotation, else from the rules.
-    pub(super) fn read(reader: &mut Reader, rules: &Rules) -> Result<Option<Self>, Unreadable> {
-        let Some(cron) = reader.get(WINDOW).or(rules.window.as_deref()).filter(|cron| *cron != ALWAYS) else {
+    pub(super) fn read(reader: &mut Reader, operator_config: &OperatorConfig) -> Result<Option<Self>, Unreadable> {
+        let Some(cron) = reader.get(WINDOW).or(operator_config.window.as_deref()).filter(|cron| *cron != ALWAYS) else {
             for name in [WINDOW_DURATION, WINDOW_TIMEZONE] {
                 reader.idle(name, &format!("without {WINDOW}"));
             }
             return Ok(None);
         };
-        let zone = part(reader, WINDOW_TIMEZONE, zone, || zone(&rules.window_timezone).ok());
+        let zone = part(reader, WINDOW_TIMEZONE, zone, || zone(&operator_config.window_timezone).ok());
         let in_zone = |text: &str| schedule(text, zone.clone().unwrap_or(TimeZone::UTC));
         let opens = part(reader, WINDOW, in_zone, || in_zone(cron).ok());
-        let length = part(reader, WINDOW_DURATION, Self::length, || Some(rules.window_duration));
+        let length = part(reader, WINDOW_DURATION, Self::length, || Some(operator_config.window_duration));
         let ((opens, length), zone) = opens.zip(length).zip(zone).ok_or(Unreadable)?;
         Ok(Some(Self { opens: Box::new(opens), length, zone }))
     }

@@ -6,16 +6,17 @@ use jiff::Timestamp;
 use reloader_api::{Install, Obstacle, ReloadStateSpec, ReloadStateStatus, SourceKind, WorkloadRef};
 
 use crate::{
+    config::OperatorConfig,
     index::FeedStatus,
     kind::Kind,
+    namespace::NamespaceScope,
     object::Version,
     pods::Pods,
-    policy::{Policy, Selection},
-    rules::Rules,
     source::{Source, SourceKey},
     state::{Key, State},
-    step::{Action, Admission},
+    step::{Action, SlotDecision},
     workload::{PauseState, Workload},
+    workload_config::{Selection, WorkloadConfig},
 };
 
 /// A snapshot of one workload and its surroundings, and what the steps taken since have taught.
@@ -23,11 +24,11 @@ use crate::{
 /// The sources stay as they were when the snapshot was taken. So any later read or write proves something about a
 /// moment after their changes.
 #[derive(Clone, Debug)]
-pub struct Case {
+pub struct Snapshot {
     /// Whose case it is.
     pub key: Key,
     /// The install's rules.
-    pub rules: Arc<Rules>,
+    pub operator_config: Arc<OperatorConfig>,
     /// The install.
     pub install: Arc<Install>,
     /// The workload and what is known about it.
@@ -39,7 +40,7 @@ pub struct Case {
     /// The sources.
     pub sources: Sources,
     /// What the steps have taught.
-    pub learned: Learned,
+    pub run: RunState,
 }
 
 /// The workload's side of a case.
@@ -48,13 +49,13 @@ pub struct Subject {
     /// The workload.
     pub workload: Option<Arc<Workload>>,
     /// Its policy.
-    pub policy: Option<Arc<Policy>>,
+    pub config: Option<Arc<WorkloadConfig>>,
     /// A Job's stand-in.
     pub stand_in: Option<Arc<Workload>>,
     /// What is known about it.
     pub stand_in_facts: StandInFacts,
     /// Where its namespace stands.
-    pub standing: Standing,
+    pub scope: NamespaceScope,
     /// What its watch has shown.
     pub evidence: Evidence,
 }
@@ -69,7 +70,7 @@ impl Subject {
 
     /// What the sources of a case were chosen for: the workload's UID and its selection.
     fn watcher(&self) -> Option<(&str, &Selection)> {
-        Some((&self.workload.as_ref()?.meta.uid, &self.policy.as_ref()?.selection))
+        Some((&self.workload.as_ref()?.meta.uid, &self.config.as_ref()?.selection))
     }
 }
 
@@ -82,20 +83,6 @@ pub struct StandInFacts {
     pub known_as_ours: bool,
     /// This replica has seen the Job that took the original's place.
     pub job_replaced: bool,
-}
-
-/// Where a namespace stands.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Standing {
-    /// Its Namespace object, or a list that the workload depends on, is needed and has not been seen.
-    #[default]
-    Unknown,
-    /// It is out of scope.
-    Outside,
-    /// It is in scope.
-    Inside,
-    /// It is in scope and carries a hold.
-    Held,
 }
 
 /// What only the sequence of a workload's versions can show. Losing it can cost a rollout, but never a change.
@@ -130,12 +117,12 @@ pub struct Sources {
     /// How far the watch of each readable kind has got.
     pub versions: BTreeMap<SourceKind, Version>,
     /// For a source that changed before the state had a record of it: what it was before, or that it did not exist.
-    pub priors: BTreeMap<SourceKey, Prior>,
+    pub previous_content: BTreeMap<SourceKey, PreviousContent>,
 }
 
 /// What a source held when the workload began to watch it.
 #[derive(Clone, Debug)]
-pub enum Prior {
+pub enum PreviousContent {
     /// It did not exist.
     Missing,
     /// It was this.
@@ -147,30 +134,35 @@ pub enum Prior {
 /// Forgets the priors that the state of the workload with this UID has dealt with. They must not come back as the
 /// baseline of a state that is lost later.
 pub(crate) fn drop_settled(
-    priors: &mut BTreeMap<SourceKey, Prior>,
+    previous_content: &mut BTreeMap<SourceKey, PreviousContent>,
     state: &State,
     (uid, selection): (&str, &Selection),
     exists: impl Fn(&SourceKey) -> bool,
 ) {
-    let Some(status) = state.status.as_ref().filter(|status| !priors.is_empty() && status.workload_uid == uid) else {
+    let Some(status) =
+        state.status.as_ref().filter(|status| !previous_content.is_empty() && status.workload_uid == uid)
+    else {
         return;
     };
     for record in &status.sources {
         // A record that says the source is missing has yet to take in what it was created with.
         let key = SourceKey::of(record);
-        if record.digest.is_some() || !exists(&key) || matches!(priors.get(&key), Some(Prior::Missing)) {
-            priors.remove(&key);
+        if record.digest.is_some()
+            || !exists(&key)
+            || matches!(previous_content.get(&key), Some(PreviousContent::Missing))
+        {
+            previous_content.remove(&key);
         }
     }
     // A match that was gone before the baseline never gets a record.
     if status.patterns_digest == selection.patterns_digest() {
-        priors.retain(|source, _| selection.is_exact(source) || exists(source));
+        previous_content.retain(|source, _| selection.is_exact(source) || exists(source));
     }
 }
 
 /// What the steps of one run have taught.
 #[derive(Clone, Debug, Default)]
-pub struct Learned {
+pub struct RunState {
     /// The workload came from the API server after the snapshot.
     pub fresh_workload: bool,
     /// The state came from the API server after the workload was last read. Only then may an intent be acted on: a
@@ -183,25 +175,25 @@ pub struct Learned {
     /// The workload's pods.
     pub pods: Option<Pods>,
     /// The gate's answer.
-    pub admission: Option<Admission>,
+    pub slot_decision: Option<SlotDecision>,
     /// The last action that succeeded.
     pub done: Option<Action>,
     /// The `paused-at` of the pause that a resume ended. There is none if it only tidied up after somebody else's.
     pub ended_pause: Option<String>,
     /// An action or a read of pods that failed. None is tried again in this run.
-    pub setback: Option<Setback>,
+    pub action_error: Option<ActionError>,
 }
 
 /// A request that failed for another reason than a conflict.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Setback {
+pub struct ActionError {
     /// What the state will say about it.
     pub obstacle: Obstacle,
     /// It was refused, so it certainly had no effect.
     pub refused: bool,
 }
 
-impl Case {
+impl Snapshot {
     /// The state's spec.
     pub fn spec(&self) -> Option<&ReloadStateSpec> {
         self.state.as_ref()?.spec.as_ref()
@@ -219,15 +211,15 @@ impl Case {
 
     /// Whether the namespace is in scope.
     pub fn in_scope(&self) -> bool {
-        matches!(self.subject.standing, Standing::Inside | Standing::Held)
+        self.subject.scope.is_inside()
     }
 
     /// The workload and its policy, if it is in scope and opted in.
-    pub fn managed(&self) -> Option<(&Workload, &Policy)> {
-        let (workload, policy) = (self.subject.workload.as_deref()?, self.subject.policy.as_deref()?);
+    pub fn managed(&self) -> Option<(&Workload, &WorkloadConfig)> {
+        let (workload, config) = (self.subject.workload.as_deref()?, self.subject.config.as_deref()?);
         // The opt-in of a workload that is set aside may be in the part that could not be read.
-        let opted_in = policy.selection.is_opted_in() || (workload.unreadable.is_some() && self.state.is_some());
-        (self.in_scope() && opted_in).then_some((workload, policy))
+        let opted_in = config.selection.is_opted_in() || (workload.unreadable.is_some() && self.state.is_some());
+        (self.in_scope() && opted_in).then_some((workload, config))
     }
 
     /// The kind and name of the workload that the key stands for, even if it does not exist.
@@ -236,55 +228,55 @@ impl Case {
             return Some((&known.kind, known.stand_in.as_ref().map_or(&known.meta.name, |stand_in| &stand_in.name)));
         }
         let named: &WorkloadRef = &self.spec()?.workload;
-        let kind = self.rules.scope.kinds.iter().find(|kind| kind.describes(named))?;
+        let kind = self.operator_config.scope.kinds.iter().find(|kind| kind.describes(named))?;
         (Key::of(kind, &self.key.namespace, &named.name) == self.key).then_some((kind, &named.name))
     }
 
     /// Takes in the state as the API server just gave it.
     pub fn learn_state(&mut self, state: Option<Arc<State>>) {
         if let Some((state, watcher)) = state.as_ref().zip(self.subject.watcher()) {
-            let Sources { priors, present, .. } = &mut self.sources;
-            drop_settled(priors, state, watcher, |source| present.contains_key(source));
+            let Sources { previous_content, present, .. } = &mut self.sources;
+            drop_settled(previous_content, state, watcher, |source| present.contains_key(source));
         }
         if state.as_ref().is_some_and(|state| Some(state) != self.state.as_ref() && self.subject.may_be_behind(state)) {
-            self.learned.fresh_workload = false;
+            self.run.fresh_workload = false;
         }
         let probe = self.spec().and_then(|spec| spec.probe.clone());
         if self.status().map(|it| &it.sources) != state.as_ref().and_then(|it| Some(&it.status.as_ref()?.sources)) {
-            self.learned.latest_versions.clear();
+            self.run.latest_versions.clear();
         }
         self.state = state;
         if self.spec().and_then(|spec| spec.probe.as_ref()) != probe.as_ref() {
             // What was read before a probe was set does not answer it.
-            (self.learned.sources_behind, self.learned.fresh_workload) = (None, false);
+            (self.run.sources_behind, self.run.fresh_workload) = (None, false);
         }
-        self.learned.fresh_state = true;
+        self.run.fresh_state = true;
     }
 
     /// Takes in that an action or a read of pods has failed.
-    pub fn learn_setback(&mut self, setback: Setback) {
+    pub fn learn_setback(&mut self, action_error: ActionError) {
         // Unless it was refused, the workload may have changed.
-        self.learned.fresh_workload &= setback.refused;
-        self.learned.setback = Some(setback);
+        self.run.fresh_workload &= action_error.refused;
+        self.run.action_error = Some(action_error);
     }
 
     /// Takes in `newer`, a snapshot taken after the API server's answer about the workload went into the index.
-    pub fn learn_workload(&mut self, newer: Case) {
+    pub fn learn_workload(&mut self, newer: Snapshot) {
         let same_sources = self.subject.watcher() == newer.subject.watcher();
-        if self.learned.done != Some(Action::Resume) {
+        if self.run.done != Some(Action::Resume) {
             // The answer may be that to a resume, which is noted as done only afterwards.
-            self.learned.ended_pause = match self.subject.workload.as_ref().map(|workload| &workload.pause) {
+            self.run.ended_pause = match self.subject.workload.as_ref().map(|workload| &workload.pause) {
                 Some(PauseState::Timed { paused_at, .. }) => Some(paused_at.clone()),
                 _ => None,
             };
         }
         self.subject = newer.subject;
-        self.learned.fresh_state = false;
-        self.learned.fresh_workload = same_sources;
+        self.run.fresh_state = false;
+        self.run.fresh_workload = same_sources;
         if !same_sources {
             // These are later than the answer, so it proves nothing about them.
             self.sources = newer.sources;
-            self.learned = Learned { setback: self.learned.setback.take(), ..Learned::default() };
+            self.run = RunState { action_error: self.run.action_error.take(), ..RunState::default() };
         }
     }
 }

@@ -16,8 +16,8 @@ pub use self::{
     window::Window,
 };
 use crate::{
+    config::{Keys, OperatorConfig, Strategy, annotation},
     kind::Family,
-    rules::{Keys, Rules, Strategy, annotation},
     source::SourceKey,
     text::{MAX_NAME_BYTES, printable, truncate},
     workload::{Template, Workload},
@@ -25,7 +25,7 @@ use crate::{
 
 /// What, how and when to reload one workload.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Policy {
+pub struct WorkloadConfig {
     /// The sources that it watches.
     pub selection: Selection,
     /// Which of their keys count.
@@ -42,12 +42,29 @@ pub struct Policy {
     pub cooldown: Option<SignedDuration>,
     /// When it may be reloaded.
     pub window: Option<Window>,
-    /// What holds its reloads, in words.
-    pub hold: Option<String>,
+    /// What on the workload holds its reloads.
+    pub hold: Option<Hold>,
     /// Why it cannot be reloaded at all, in words: it has no pod template.
     pub missing_template: Option<String>,
     /// What is wrong with its annotations, in words.
     pub problems: Vec<String>,
+}
+
+/// What holds a workload's reloads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Hold {
+    /// The install's flag.
+    #[strum(to_string = "--hold")]
+    Flag,
+    /// The annotation on its Namespace.
+    #[strum(to_string = "reloader.rs/hold on the namespace")]
+    Namespace,
+    /// Its own annotation.
+    #[strum(to_string = "reloader.rs/hold on the workload")]
+    Workload,
+    /// Its user meant to restrict its reloads, and nobody knows to which times.
+    #[strum(to_string = "a window that cannot be read")]
+    UnreadableWindow,
 }
 
 /// Whether the value of a `hold` annotation holds. One that cannot be read does.
@@ -55,46 +72,53 @@ pub fn holds(value: &str) -> bool {
     !value.trim().is_empty() && boolean(value.trim()) != Some(false)
 }
 
-impl Policy {
+impl WorkloadConfig {
     /// Reads the policy. `template` is the workload's own, or the one that its `workloadRef` leads to.
-    pub fn read(rules: &Rules, workload: &Workload, template: Option<&Template>) -> Self {
-        Self::read_within(rules, workload, template, true)
+    pub fn read(operator_config: &OperatorConfig, workload: &Workload, template: Option<&Template>) -> Self {
+        Self::read_within(operator_config, workload, template, true)
     }
 
     /// Reads what is needed to end the pause of a workload that is out of scope. It compiles nothing.
-    pub fn out_of_scope(rules: &Rules, workload: &Workload, template: Option<&Template>) -> Self {
-        Self::read_within(rules, workload, template, false)
+    pub fn out_of_scope(operator_config: &OperatorConfig, workload: &Workload, template: Option<&Template>) -> Self {
+        Self::read_within(operator_config, workload, template, false)
     }
 
-    fn read_within(rules: &Rules, workload: &Workload, template: Option<&Template>, in_scope: bool) -> Self {
+    fn read_within(
+        operator_config: &OperatorConfig,
+        workload: &Workload,
+        template: Option<&Template>,
+        in_scope: bool,
+    ) -> Self {
         let family = workload.kind.family;
-        // A CronJob hands its annotations down to its Jobs, and would lose track of one that was replaced.
-        let left_alone = family == Family::Job && workload.controlled || workload.stand_in.is_some();
+        let left_alone = workload.is_left_alone();
         let mut reader = Reader {
             own: if left_alone { &[] } else { &workload.annotations },
             template: template.filter(|_| !left_alone).map_or(&[], |template| &template.annotations),
             problems: Vec::new(),
         };
-        let auto_all = rules.auto_reload_all && !family.is_batch();
-        let selection =
-            if in_scope { Selection::read(&mut reader, rules, auto_all, template) } else { Selection::default() };
-        let strategy = reader.choice(annotation::STRATEGY, rules.strategy);
+        let auto_all = operator_config.auto_reload_all && !family.is_batch();
+        let selection = if in_scope {
+            Selection::read(&mut reader, operator_config, auto_all, template)
+        } else {
+            Selection::default()
+        };
+        let strategy = reader.choice(annotation::STRATEGY, operator_config.strategy);
         let method = match strategy {
-            _ if rules.dry_run => Method::Notify,
+            _ if operator_config.dry_run => Method::Notify,
             Strategy::Notify => Method::Notify,
-            _ if rules.webhook => Method::Webhook,
+            _ if operator_config.webhook => Method::Webhook,
             Strategy::Evict if !family.is_batch() => Method::Evict,
             _ => family.method(),
         };
-        let window = if selection.is_opted_in() { Window::read(&mut reader, rules) } else { Ok(None) };
-        let mut policy = Self {
-            keys: reader.choice(annotation::KEYS, rules.keys),
+        let window = if selection.is_opted_in() { Window::read(&mut reader, operator_config) } else { Ok(None) };
+        let mut config = Self {
+            keys: reader.choice(annotation::KEYS, operator_config.keys),
             method,
             place: place(&mut reader, workload, strategy),
-            pause_period: pause_period(&mut reader, rules, family, strategy),
-            debounce: reader.duration(annotation::DEBOUNCE, "the default is used").unwrap_or(rules.debounce),
-            cooldown: cooldown(&mut reader, rules),
-            hold: hold(&mut reader).or_else(|| window.is_err().then(|| "a window that cannot be read".to_owned())),
+            pause_period: pause_period(&mut reader, operator_config, family, strategy),
+            debounce: reader.duration(annotation::DEBOUNCE, "the default is used").unwrap_or(operator_config.debounce),
+            cooldown: cooldown(&mut reader, operator_config),
+            hold: hold(&mut reader).or_else(|| window.is_err().then_some(Hold::UnreadableWindow)),
             window: window.unwrap_or(None),
             missing_template: template.is_none().then(|| match &workload.template_ref {
                 _ if workload.unreadable.is_some() => {
@@ -111,17 +135,18 @@ impl Policy {
             selection,
             problems: Vec::new(),
         };
-        if !policy.selection.is_opted_in() {
-            let why = format!("since no annotation opts the workload in; add {}: \"true\"", rules.annotations.auto);
-            for name in [&*rules.annotations.pause_period].into_iter().chain(annotation::ON_WORKLOADS) {
+        if !config.selection.is_opted_in() {
+            let why =
+                format!("since no annotation opts the workload in; add {}: \"true\"", operator_config.annotations.auto);
+            for name in [&*operator_config.annotations.pause_period].into_iter().chain(annotation::ON_WORKLOADS) {
                 reader.idle(name, &why);
             }
         }
         if workload.unreadable.is_none() {
             // Otherwise the values were cut, and what is wrong with their starts says nothing.
-            policy.problems = reader.problems;
+            config.problems = reader.problems;
         }
-        policy
+        config
     }
 
     /// The keys of the source that count; `None` for all.
@@ -151,8 +176,13 @@ fn place(reader: &mut Reader, workload: &Workload, strategy: Strategy) -> Marker
     }
 }
 
-fn pause_period(reader: &mut Reader, rules: &Rules, family: Family, strategy: Strategy) -> Option<SignedDuration> {
-    let name = &rules.annotations.pause_period;
+fn pause_period(
+    reader: &mut Reader,
+    operator_config: &OperatorConfig,
+    family: Family,
+    strategy: Strategy,
+) -> Option<SignedDuration> {
+    let name = &operator_config.annotations.pause_period;
     if family != Family::Deployment {
         reader.idle(name, &format!("except on a Deployment; see {}", annotation::COOLDOWN));
         return None;
@@ -163,12 +193,12 @@ fn pause_period(reader: &mut Reader, rules: &Rules, family: Family, strategy: St
     reader.duration(name, "reloads go without a pause").filter(|period| !period.is_zero())
 }
 
-fn cooldown(reader: &mut Reader, rules: &Rules) -> Option<SignedDuration> {
-    let instead = if rules.cooldown.is_zero() { "there is no cooldown" } else { "the default is used" };
-    Some(reader.duration(annotation::COOLDOWN, instead).unwrap_or(rules.cooldown)).filter(|it| !it.is_zero())
+fn cooldown(reader: &mut Reader, operator_config: &OperatorConfig) -> Option<SignedDuration> {
+    let instead = if operator_config.cooldown.is_zero() { "there is no cooldown" } else { "the default is used" };
+    Some(reader.duration(annotation::COOLDOWN, instead).unwrap_or(operator_config.cooldown)).filter(|it| !it.is_zero())
 }
 
-fn hold(reader: &mut Reader) -> Option<String> {
+fn hold(reader: &mut Reader) -> Option<Hold> {
     reader.read(annotation::HOLD, "reloads are held", |text| boolean(text).ok_or("expected true or false"));
-    reader.get(annotation::HOLD).is_some_and(holds).then(|| format!("{} on the workload", annotation::HOLD))
+    reader.get(annotation::HOLD).is_some_and(holds).then_some(Hold::Workload)
 }

@@ -18,7 +18,7 @@ use crate::{
 /// The rules of one install.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Rules {
+pub struct OperatorConfig {
     /// What is watched.
     pub scope: Scope,
     /// The names of the annotations that flags can rename.
@@ -59,7 +59,7 @@ pub struct Rules {
     pub halt_after_failures: Option<usize>,
 }
 
-impl Default for Rules {
+impl Default for OperatorConfig {
     fn default() -> Self {
         Self {
             scope: Scope::default(),
@@ -85,7 +85,7 @@ impl Default for Rules {
     }
 }
 
-impl Rules {
+impl OperatorConfig {
     /// Whether reloads pass through the gate.
     pub fn gated(&self) -> bool {
         self.max_concurrent_rollouts.is_some() || self.halt_after_failures.is_some()

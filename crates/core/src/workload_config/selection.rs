@@ -9,9 +9,9 @@ use super::{
     reader::{Reader, boolean, find},
 };
 use crate::{
+    config::OperatorConfig,
     digest::Digest,
     limits::MAX_LIST_ENTRIES,
-    rules::Rules,
     source::{Flags, SourceKey},
     text::MAX_NAME_BYTES,
     workload::{Template, Use, find_use},
@@ -74,8 +74,8 @@ fn list(text: &str) -> impl Iterator<Item = &str> {
 }
 
 impl Typed {
-    fn read(kind: SourceKind, reader: &mut Reader, rules: &Rules, auto_all: bool) -> Option<Self> {
-        let (names, typed) = (&rules.annotations, rules.annotations.typed(kind));
+    fn read(kind: SourceKind, reader: &mut Reader, operator_config: &OperatorConfig, auto_all: bool) -> Option<Self> {
+        let (names, typed) = (&operator_config.annotations, operator_config.annotations.typed(kind));
         let opt_ins = [typed.named, &names.search, &names.auto, typed.auto];
         let from =
             if opt_ins.iter().any(|name| find(reader.own, name).is_some()) { reader.own } else { reader.template };
@@ -151,9 +151,18 @@ impl Typed {
 }
 
 impl Selection {
-    pub(super) fn read(reader: &mut Reader, rules: &Rules, auto_all: bool, template: Option<&Template>) -> Self {
-        let kinds: Vec<_> =
-            rules.scope.sources.iter().filter_map(|kind| Typed::read(*kind, reader, rules, auto_all)).collect();
+    pub(super) fn read(
+        reader: &mut Reader,
+        operator_config: &OperatorConfig,
+        auto_all: bool,
+        template: Option<&Template>,
+    ) -> Self {
+        let kinds: Vec<_> = operator_config
+            .scope
+            .sources
+            .iter()
+            .filter_map(|kind| Typed::read(*kind, reader, operator_config, auto_all))
+            .collect();
         let uses = match template {
             Some(template) if !kinds.is_empty() => template.uses.clone(),
             _ => Arc::default(),
