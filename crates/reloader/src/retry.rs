@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use backoff::{ExponentialBackoff, ExponentialBackoffBuilder, backoff::Backoff as _};
 
-const FIRST: Duration = Duration::from_millis(200);
+const FIRST_WAIT: Duration = Duration::from_millis(200);
 const MAX_WAIT: Duration = Duration::from_secs(30);
 const JITTER: f64 = 0.25;
 
 /// How often an Event or an alert is tried.
-const FEW: u32 = 5;
+const MAX_ATTEMPTS: u32 = 5;
 
 /// What an error says about trying again.
 pub trait Retry {
@@ -30,7 +30,7 @@ pub struct Backoff {
 impl Default for Backoff {
     fn default() -> Self {
         let waits = ExponentialBackoffBuilder::new()
-            .with_initial_interval(FIRST)
+            .with_initial_interval(FIRST_WAIT)
             .with_multiplier(2.0)
             .with_randomization_factor(JITTER)
             // Below the cap, so that the longest waits still differ.
@@ -45,7 +45,8 @@ impl Backoff {
     /// Counts a failure, and returns how long to wait.
     pub fn next(&mut self, retry_after: Option<Duration>) -> Duration {
         self.failures = self.failures.saturating_add(1);
-        self.waits.next_backoff().unwrap_or(MAX_WAIT).max(retry_after.unwrap_or_default()).min(MAX_WAIT)
+        let wait = self.waits.next_backoff().unwrap_or(MAX_WAIT);
+        wait.max(retry_after.unwrap_or_default()).min(MAX_WAIT)
     }
 
     /// Counts the failure, and waits.
@@ -64,7 +65,7 @@ pub async fn a_few_times<E: Retry, F: Future<Output = Result<(), E>>>(attempt: i
     let mut backoff = Backoff::default();
     loop {
         match attempt().await {
-            Err(error) if error.is_transient() && backoff.failures() + 1 < FEW => backoff.wait(&error).await,
+            Err(error) if error.is_transient() && backoff.failures() + 1 < MAX_ATTEMPTS => backoff.wait(&error).await,
             result => return result,
         }
     }

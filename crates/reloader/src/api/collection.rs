@@ -4,7 +4,9 @@ use std::fmt;
 
 use reloader_api::SourceKind;
 
-use super::{JSON, Verb};
+use super::verb::Verb;
+
+pub(super) const JSON: &str = "application/json";
 
 /// The API version of the Secrets Store CSI driver's kinds.
 const CSI: &str = "secrets-store.csi.x-k8s.io/v1";
@@ -114,7 +116,10 @@ impl fmt::Display for Collection {
         if let Some((group, _)) = self.api_version.split_once('/') {
             write!(f, ".{group}")?;
         }
-        self.namespace.iter().try_for_each(|namespace| write!(f, " in namespace {namespace}"))
+        if let Some(namespace) = &self.namespace {
+            write!(f, " in namespace {namespace}")?;
+        }
+        Ok(())
     }
 }
 

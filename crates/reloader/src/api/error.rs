@@ -8,25 +8,11 @@ use reloader_core::{
 };
 use serde::Deserialize;
 
-use super::Collection;
+use super::{collection::Collection, verb::Verb};
 use crate::retry::{self, Retry};
 
 /// How much of the API server's message is kept. It can quote a whole object.
 const MAX_MESSAGE_BYTES: usize = 500;
-
-/// What a request does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::IntoStaticStr)]
-#[strum(serialize_all = "lowercase")]
-pub enum Verb {
-    Get,
-    List,
-    Watch,
-    Create,
-    Update,
-    Patch,
-    Delete,
-    Evict,
-}
 
 /// A request that failed. Its text is safe to show to anyone.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -75,7 +61,7 @@ struct Cause {
     message: String,
 }
 
-fn phrase(code: u16) -> String {
+fn status_text(code: u16) -> String {
     let words = http::StatusCode::from_u16(code).ok().and_then(|code| code.canonical_reason());
     format!("{code} {}", words.unwrap_or("from the API server"))
 }
@@ -93,7 +79,7 @@ impl Failure {
         let causes = status.details.causes;
         let budget = causes.iter().find(|cause| cause.reason == "DisruptionBudget");
         let message = match budget.map_or(&status.message, |budget| &budget.message).as_str() {
-            "" => phrase(code),
+            "" => status_text(code),
             message => printable(truncate(message, MAX_MESSAGE_BYTES)).into_owned(),
         };
         let causes = causes.into_iter().map(|cause| cause.reason).chain([status.reason]).collect();
@@ -107,7 +93,7 @@ impl ApiError {
         if let Failure::Status { code, message, .. } = &mut failure
             && collection.plural == "secrets"
         {
-            *message = phrase(*code);
+            *message = status_text(*code);
         }
         Self { verb, what: collection.to_string(), failure }
     }

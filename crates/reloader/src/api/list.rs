@@ -7,13 +7,18 @@ use reloader_core::{
 };
 use serde::Deserialize;
 
-use super::{Api, ApiError, Call, Collection, Failure, Verb, read, within};
+use super::{
+    client::{Api, Call, read, within},
+    collection::Collection,
+    error::{ApiError, Failure},
+    verb::Verb,
+};
 
-const FIRST_PAGE: usize = 64;
-const MAX_PAGE: usize = 500;
+const FIRST_PAGE_ITEMS: usize = 64;
+const MAX_PAGE_ITEMS: usize = 500;
 
 /// The size that pages aim for, going by the last one.
-const PAGE_BYTES: usize = 1 << 20;
+const TARGET_PAGE_BYTES: usize = 1 << 20;
 
 /// A page that turns out larger than this is dropped and asked for in parts.
 const MAX_PAGE_BYTES: usize = 8 << 20;
@@ -61,12 +66,16 @@ impl Api {
         collection: &Collection,
         project: impl Fn(&[u8]) -> Result<T, DecodeError>,
     ) -> Result<Listing<T>, Failure> {
-        let (mut items, mut at, mut next, mut limit) = (Vec::new(), None, String::new(), FIRST_PAGE);
+        let mut items = Vec::new();
+        let mut at = None;
+        let mut next = String::new();
+        let mut limit = FIRST_PAGE_ITEMS;
         loop {
             let uri = collection.query(&[("limit", &limit.to_string()), ("continue", &next)]);
             let call = Call { verb: Verb::List, collection, uri, body: None };
-            let most = if limit > 1 { MAX_PAGE_BYTES } else { usize::MAX };
-            let reply = match within(self.deadline * 2, async { read(self.send(&call).await?, most).await }).await {
+            let max_bytes = if limit > 1 { MAX_PAGE_BYTES } else { usize::MAX };
+            let reply = match within(self.deadline * 2, async { read(self.send(&call).await?, max_bytes).await }).await
+            {
                 Err(Failure::TooLarge) => {
                     limit = limit.div_ceil(8);
                     continue;
@@ -83,7 +92,7 @@ impl Api {
             if next.is_empty() {
                 return Ok(Listing { items, version: version(&page.metadata.resource_version)?, at });
             }
-            limit = (objects.len().max(1) * PAGE_BYTES / reply.body.len()).clamp(1, MAX_PAGE);
+            limit = (objects.len().max(1) * TARGET_PAGE_BYTES / reply.body.len()).clamp(1, MAX_PAGE_ITEMS);
         }
     }
 }

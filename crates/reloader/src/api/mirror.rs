@@ -11,14 +11,19 @@ use reloader_core::object::{DecodeError, Version};
 use tokio::{sync::Semaphore, time::Instant};
 
 pub use super::list::Listing;
-use super::{Api, ApiError, Collection, Event, Failure};
+use super::{
+    client::Api,
+    collection::Collection,
+    error::{ApiError, Failure},
+    watch::Event,
+};
 use crate::retry::Backoff;
 
-/// A watch that lasts this long shows that the trouble before it is over.
-const STEADY: Duration = Duration::from_secs(1);
+/// A watch that lasts this long shows that the failures before it are over.
+const MIN_HEALTHY_WATCH: Duration = Duration::from_secs(1);
 
 /// The lists that may be under way at once. Each holds a page.
-static LISTS: Semaphore = Semaphore::const_new(16);
+static LIST_PERMITS: Semaphore = Semaphore::const_new(16);
 
 /// What keeps a copy of a collection.
 pub trait Mirror: Sync {
@@ -26,7 +31,7 @@ pub trait Mirror: Sync {
 
     fn project(&self, json: &[u8]) -> Result<Self::Item, DecodeError>;
 
-    /// What takes the place of an object that `project` failed on. An error fails the list or the watch.
+    /// What stands for an object that `project` failed on. An error fails the list or the watch.
     fn set_aside(&self, _json: &[u8], why: DecodeError) -> Result<Self::Item, DecodeError> {
         Err(why)
     }
@@ -49,38 +54,38 @@ pub trait Mirror: Sync {
 
 /// Feeds the mirror until it gives up.
 pub async fn run(api: &Api, collection: &Collection, mirror: &impl Mirror) {
-    let mut feed = Feed {
+    let mut reflector = Reflector {
         api,
         collection,
         mirror,
         position: None,
         backoff: Backoff::default(),
         has_set_aside: AtomicBool::new(false),
-        repair_backoff: Backoff::default(),
-        repair_at: None,
+        relist_backoff: Backoff::default(),
+        relist_at: None,
     };
     let mut just_listed = false;
     loop {
-        let resumed = feed.position.is_some() && !just_listed;
-        just_listed = feed.position.is_none();
-        let result = match feed.position {
-            Some(version) => feed.watch(version).await,
-            None => feed.list().await,
+        let resumed = reflector.position.is_some() && !just_listed;
+        just_listed = reflector.position.is_none();
+        let result = match reflector.position {
+            Some(version) => reflector.watch(version).await,
+            None => reflector.list().await,
         };
         let Err(error) = result else { continue };
         tracing::debug!("{error}");
         if resumed && error.code() == Some(410) {
             // The usual end of an outage, and no reason to wait any longer.
-            feed.backoff = Backoff::default();
+            reflector.backoff = Backoff::default();
         }
-        if mirror.failed(&error, feed.backoff.failures() + 1).is_break() {
+        if mirror.failed(&error, reflector.backoff.failures() + 1).is_break() {
             return;
         }
-        feed.backoff.wait(&error).await;
+        reflector.backoff.wait(&error).await;
     }
 }
 
-struct Feed<'a, M> {
+struct Reflector<'a, M> {
     api: &'a Api,
     collection: &'a Collection,
     mirror: &'a M,
@@ -90,11 +95,11 @@ struct Feed<'a, M> {
     /// An object has been set aside since the last list began. Its reply may only have been damaged on the way, so a
     /// later list tries again, while the watch goes on for the others.
     has_set_aside: AtomicBool,
-    repair_backoff: Backoff,
-    repair_at: Option<Instant>,
+    relist_backoff: Backoff,
+    relist_at: Option<Instant>,
 }
 
-impl<M: Mirror> Feed<'_, M> {
+impl<M: Mirror> Reflector<'_, M> {
     fn project(&self, json: &[u8]) -> Result<M::Item, DecodeError> {
         self.mirror.project(json).or_else(|why| {
             self.has_set_aside.store(true, Ordering::Relaxed);
@@ -103,12 +108,12 @@ impl<M: Mirror> Feed<'_, M> {
     }
 
     async fn list(&mut self) -> Result<(), ApiError> {
-        let _permit = LISTS.acquire().await;
+        let _permit = LIST_PERMITS.acquire().await;
         self.has_set_aside.store(false, Ordering::Relaxed);
-        self.repair_at = None;
+        self.relist_at = None;
         let listing = self.api.list(self.collection, |json| self.project(json)).await?;
         if !self.has_set_aside.load(Ordering::Relaxed) {
-            self.repair_backoff = Backoff::default();
+            self.relist_backoff = Backoff::default();
         }
         self.position = Some(listing.version);
         self.mirror.listed(listing);
@@ -117,8 +122,8 @@ impl<M: Mirror> Feed<'_, M> {
 
     async fn watch(&mut self, from: Version) -> Result<(), ApiError> {
         let mut watch = self.api.watch(self.collection, from).await.inspect_err(|error| {
-            // The API server was away, and may come back on a restored etcd. It then accepts a watch from any version
-            // and says nothing of what came before, so only a list can tell.
+            // An API server that was away may come back on a restored etcd. It would accept a watch from our old
+            // version and say nothing of what the restore undid, so list again before the next watch.
             if !error.is_throttled() {
                 self.position = None;
             }
@@ -126,11 +131,11 @@ impl<M: Mirror> Feed<'_, M> {
         let began = Instant::now();
         self.mirror.watching();
         let result = loop {
-            if self.repair_at.is_none() && self.has_set_aside.load(Ordering::Relaxed) {
-                self.repair_at = Some(Instant::now() + self.repair_backoff.next(Some(STEADY)));
+            if self.relist_at.is_none() && self.has_set_aside.load(Ordering::Relaxed) {
+                self.relist_at = Some(Instant::now() + self.relist_backoff.next(Some(MIN_HEALTHY_WATCH)));
             }
             let next = watch.next(|json| self.project(json));
-            let event = match self.repair_at {
+            let event = match self.relist_at {
                 Some(due) => tokio::time::timeout_at(due, next).await,
                 None => Ok(next.await),
             };
@@ -147,7 +152,7 @@ impl<M: Mirror> Feed<'_, M> {
             matches!(error.failure, Failure::Timeout | Failure::Transport(_) | Failure::Status { code: 429, .. })
         });
         self.position = can_resume.then_some(watch.version);
-        if began.elapsed() >= STEADY {
+        if began.elapsed() >= MIN_HEALTHY_WATCH {
             self.backoff = Backoff::default();
             if let (Ok(()), Some(opened)) = (&result, watch.opened) {
                 self.mirror.heard(opened);

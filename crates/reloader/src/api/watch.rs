@@ -12,10 +12,16 @@ use reloader_core::{
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::{Api, ApiError, Call, Collection, Failure, Verb, date, list, within};
+use super::{
+    client::{Api, Call, date, within},
+    collection::Collection,
+    error::{ApiError, Failure},
+    list,
+    verb::Verb,
+};
 
 /// The API server is asked to end each watch after this long, since only an end tells a quiet watch from a dead one.
-const SECONDS: std::ops::Range<u64> = 45..55;
+const TIMEOUT_SECONDS: std::ops::Range<u64> = 45..55;
 
 /// How long after that a watch counts as dead.
 const GRACE: Duration = Duration::from_secs(5);
@@ -51,7 +57,7 @@ pub struct Watch<'a> {
 impl Api {
     /// Watches for the changes after `version`.
     pub async fn watch<'a>(&'a self, collection: &'a Collection, version: Version) -> Result<Watch<'a>, ApiError> {
-        let seconds = fastrand::u64(SECONDS);
+        let seconds = fastrand::u64(TIMEOUT_SECONDS);
         let uri = collection.query(&[
             ("watch", "true"),
             ("allowWatchBookmarks", "true"),
@@ -60,8 +66,10 @@ impl Api {
         ]);
         let response = within(self.deadline, self.send(&Call { verb: Verb::Watch, collection, uri, body: None })).await;
         let response = response.map_err(|failure| self.fail(Verb::Watch, collection, failure))?;
-        let (opened, deadline) = (date(&response), Instant::now() + Duration::from_secs(seconds) + GRACE);
-        let (body, buffer) = (response.into_body(), Vec::new());
+        let opened = date(&response);
+        let deadline = Instant::now() + Duration::from_secs(seconds) + GRACE;
+        let body = response.into_body();
+        let buffer = Vec::new();
         Ok(Watch { api: self, collection, body, buffer, taken: 0, searched: 0, deadline, opened, version })
     }
 }
@@ -72,24 +80,26 @@ impl Watch<'_> {
         &mut self,
         project: impl Fn(&[u8]) -> Result<T, DecodeError>,
     ) -> Result<Option<Event<T>>, ApiError> {
-        let event = match self.line().await {
-            Ok(Some(line)) => decode(&self.buffer[line], project).map(Some),
-            other => other.map(|_| None),
+        let decoded = match self.line().await {
+            Ok(Some(line)) => decode(&self.buffer[line], project),
+            Ok(None) => return Ok(None),
+            Err(failure) => Err(failure),
         };
-        let event = event.map_err(|failure| self.api.fail(Verb::Watch, self.collection, failure))?;
-        Ok(event.map(|(event, version)| {
-            self.version = version;
-            event
-        }))
+        let (event, version) = decoded.map_err(|failure| self.api.fail(Verb::Watch, self.collection, failure))?;
+        self.version = version;
+        Ok(Some(event))
     }
 
     async fn line(&mut self) -> Result<Option<std::ops::Range<usize>>, Failure> {
         loop {
             if let Some(length) = memchr::memchr(b'\n', &self.buffer[self.searched..]) {
+                let start = self.taken;
                 self.searched += length + 1;
-                return Ok(Some(std::mem::replace(&mut self.taken, self.searched)..self.searched));
+                self.taken = self.searched;
+                return Ok(Some(start..self.taken));
             }
-            self.buffer.drain(..std::mem::take(&mut self.taken));
+            self.buffer.drain(..self.taken);
+            self.taken = 0;
             self.searched = self.buffer.len();
             match self.buffer.len() {
                 // One large object must not leave every watch with a large buffer.
