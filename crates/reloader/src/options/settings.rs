@@ -10,7 +10,10 @@ use reloader_core::{
 };
 use reqwest::Url;
 
-use super::{Options, values};
+use super::{
+    flags::{self, Options},
+    values,
+};
 use crate::logs;
 
 /// Everything that the operator was told. It holds credentials, so it has no `Debug`.
@@ -57,6 +60,11 @@ fn url(name: &str, text: &str) -> Result<Url, String> {
     url.ok_or_else(|| format!("invalid value for {name}: expected an http:// or https:// URL"))
 }
 
+/// The value of a flag for which 0 means no limit.
+fn limit(value: usize) -> Option<usize> {
+    if value == 0 { None } else { Some(value) }
+}
+
 fn all_of(selectors: &[Selector]) -> Result<Selector, String> {
     values::selector(&selectors.iter().map(Selector::to_string).collect::<Vec<_>>().join(","))
 }
@@ -64,9 +72,9 @@ fn all_of(selectors: &[Selector]) -> Result<Selector, String> {
 impl Options {
     pub fn settings(self, env: impl Fn(&str) -> Option<String>) -> Result<Settings, String> {
         let env = |name: &str| env(name).filter(|value| !value.trim().is_empty());
-        let Self { reloads, pace, scope, process, annotations, inert } = self;
+        let Self { reloads, timing, scope, process, annotations, no_effect } = self;
         let mut warnings = Vec::new();
-        if inert.enable_pprof {
+        if no_effect.enable_pprof {
             warnings.push("--enable-pprof has no effect: this is not a Go program");
         }
         let webhook = reloads.webhook_url.filter(|url| !url.is_empty());
@@ -80,18 +88,18 @@ impl Options {
             reload_on_delete: reloads.reload_on_delete,
             strategy: reloads.reload_strategy,
             keys: reloads.keys,
-            debounce: pace.debounce,
-            cooldown: pace.cooldown,
-            window: pace.window,
-            window_duration: pace.window_duration,
-            window_timezone: pace.window_timezone,
-            rollout_timeout: pace.rollout_timeout,
+            debounce: timing.debounce,
+            cooldown: timing.cooldown,
+            window: timing.window,
+            window_duration: timing.window_duration,
+            window_timezone: timing.window_timezone,
+            rollout_timeout: timing.rollout_timeout,
             dry_run: reloads.dry_run,
             webhook: webhook.is_some(),
-            hold: pace.hold,
-            flap_damping: pace.flap_damping,
-            max_concurrent_rollouts: Some(pace.max_concurrent_rollouts).filter(|most| *most > 0),
-            halt_after_failures: Some(pace.halt_after_failures).filter(|most| *most > 0),
+            hold: timing.hold,
+            flap_damping: timing.flap_damping,
+            max_concurrent_rollouts: limit(timing.max_concurrent_rollouts),
+            halt_after_failures: limit(timing.halt_after_failures),
         };
         let namespace = env("POD_NAMESPACE").map(|name| values::namespace(&name)).transpose();
         Ok(Settings {
@@ -132,7 +140,7 @@ fn alerting(
     }))
 }
 
-impl super::Scope {
+impl flags::Scope {
     fn resolve(self, fallback: Option<String>, warnings: &mut Vec<&'static str>) -> Result<Scope, String> {
         let mut scope = Scope {
             namespaces: self.namespaces.into_iter().flatten().collect(),
@@ -141,15 +149,19 @@ impl super::Scope {
             resource_selector: all_of(&self.resource_label_selector)?,
             ..Scope::default()
         };
-        if let Some(fallback) = fallback.filter(|_| scope.namespaces.is_empty()) {
+        if let Some(fallback) = fallback
+            && scope.namespaces.is_empty()
+        {
             let names = values::list(values::namespace)(&fallback);
             scope.namespaces.extend(names.map_err(|why| format!("invalid value for KUBERNETES_NAMESPACE: {why}"))?);
         }
         if !scope.namespaces.is_empty() {
-            if !std::mem::take(&mut scope.ignored_namespaces).is_empty() {
+            if !scope.ignored_namespaces.is_empty() {
+                scope.ignored_namespaces.clear();
                 warnings.push("--namespaces-to-ignore has no effect unless all namespaces are watched");
             }
-            if !std::mem::take(&mut scope.namespace_selector).is_empty() {
+            if !scope.namespace_selector.is_empty() {
+                scope.namespace_selector = Selector::default();
                 warnings.push("--namespace-selector has no effect unless all namespaces are watched");
             }
         }
@@ -159,10 +171,14 @@ impl super::Scope {
         if scope.sources.is_empty() {
             return Err("invalid value for --resources-to-ignore: expected configmaps or secrets, not both".to_owned());
         }
-        scope.sources.extend(self.enable_csi_integration.then_some(SourceKind::SecretProviderClass));
+        if self.enable_csi_integration {
+            scope.sources.insert(SourceKind::SecretProviderClass);
+        }
 
         let mut ignored: BTreeSet<_> = self.ignored_workload_types.into_iter().flatten().collect();
-        ignored.extend((!self.is_argo_rollouts).then_some(Family::Rollout));
+        if !self.is_argo_rollouts {
+            ignored.insert(Family::Rollout);
+        }
         scope.kinds = Kind::known().filter(|kind| !ignored.contains(&kind.family)).map(Arc::new).collect();
         for kind in self.custom_workload.into_iter().collect::<BTreeSet<_>>() {
             if scope.kinds.iter().any(|known| known.describes(&kind.reference(""))) {

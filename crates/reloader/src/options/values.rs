@@ -52,21 +52,29 @@ fn is_dns_label(text: &str) -> bool {
 }
 
 pub fn namespace(text: &str) -> Result<String, String> {
-    let valid = is_dns_label(text) && text.len() <= 63;
-    valid.then(|| text.to_owned()).ok_or_else(|| {
-        format!("{text:?} is not a namespace: expected at most 63 lower-case letters, digits and hyphens")
-    })
+    if is_dns_label(text) && text.len() <= 63 {
+        Ok(text.to_owned())
+    } else {
+        Err(format!("{text:?} is not a namespace: expected at most 63 lower-case letters, digits and hyphens"))
+    }
 }
 
 /// The digest key's Secret is named after the Lease, and its name must fit too.
 pub fn lease_name(text: &str) -> Result<String, &'static str> {
-    let valid = text.split('.').all(is_dns_label) && text.len() <= 240;
-    valid.then(|| text.to_owned()).ok_or("expected at most 240 lower-case letters, digits, hyphens and dots")
+    if text.split('.').all(is_dns_label) && text.len() <= 240 {
+        Ok(text.to_owned())
+    } else {
+        Err("expected at most 240 lower-case letters, digits, hyphens and dots")
+    }
 }
 
 pub fn annotation(text: &str) -> Result<String, &'static str> {
     let key = unquoted(text);
-    is_label_key(key).then(|| key.to_owned()).ok_or("expected the key of an annotation, such as example.com/auto")
+    if is_label_key(key) {
+        Ok(key.to_owned())
+    } else {
+        Err("expected the key of an annotation, such as example.com/auto")
+    }
 }
 
 pub fn selector(text: &str) -> Result<Selector, String> {

@@ -13,7 +13,7 @@ fn operator_config(args: &[&str]) -> OperatorConfig {
 }
 
 #[test]
-fn without_flags_the_rules_are_the_defaults_that_the_subcommands_assume() {
+fn without_flags_the_config_is_the_default_that_the_subcommands_assume() {
     assert_eq!(operator_config(&[]), OperatorConfig::default());
 }
 
