@@ -1,17 +1,24 @@
-//! The subcommands. They judge with `reloader-core` and the rules on the operator's Lease, so they agree with it.
+//! The subcommands. They judge with `reloader-core` and the config on the operator's Lease, so they agree with it.
 
+mod choice;
 mod cluster;
 mod connection;
+mod consumers;
 mod effect;
-mod errand;
+mod error;
 mod explain;
+mod finding;
 mod impact;
 mod install;
+mod install_lookup;
 pub mod invocation;
-mod ledger;
+mod name;
 pub mod output;
 mod release;
+mod request;
+mod results;
 mod resume;
+mod scope;
 mod skip;
 mod subject;
 mod target;

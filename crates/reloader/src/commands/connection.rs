@@ -6,14 +6,14 @@ use anyhow::anyhow;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use reloader_core::duration;
 
-use super::{cluster::Cluster, install::InstallName, output::Format, target};
+use super::{cluster::Cluster, install::InstallName, name, output::Format};
 use crate::api::Api;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Common options")]
 pub struct Connection {
     /// The namespace [default: the context's]
-    #[arg(short, long, value_parser = target::name)]
+    #[arg(short, long, value_parser = name::parse)]
     pub namespace: Option<String>,
     /// The kubeconfig's context to use
     #[arg(long, value_name = "NAME")]
@@ -33,11 +33,8 @@ impl Connection {
     pub async fn open(&self) -> anyhow::Result<Cluster> {
         let config = match self.read_kubeconfig().await {
             Ok(config) => config,
-            Err(error) => {
-                let in_pod = || kube::Config::incluster().ok();
-                let unspecific = self.context.is_none() && self.kubeconfig.is_none();
-                unspecific.then(in_pod).flatten().ok_or_else(|| unusable(error))?
-            }
+            Err(error) if self.context.is_some() || self.kubeconfig.is_some() => return Err(unusable(error)),
+            Err(error) => kube::Config::incluster().map_err(|_| unusable(error))?,
         };
         let api = Api::new(config).map_err(|error| anyhow!("the kubeconfig's credentials cannot be used: {error}"))?;
         let namespace = self.namespace.clone().unwrap_or_else(|| api.default_namespace().to_owned());
@@ -70,6 +67,6 @@ pub fn timeout(text: &str) -> Result<Duration, String> {
 }
 
 /// A timeout as it was given.
-pub fn spell(timeout: Duration) -> String {
+pub fn format_timeout(timeout: Duration) -> String {
     duration::format(timeout.try_into().unwrap_or_default())
 }

@@ -38,12 +38,13 @@ impl Subject {
             None => "in a window that never opens".to_owned(),
         });
         let cooldown = config.cooldown.filter(|cooldown| !cooldown.is_zero());
+        let pause_period = if marks { config.pause_period } else { None };
         [
             (!config.debounce.is_zero()).then(|| format!("after {} of quiet", duration::format(config.debounce))),
-            config.pause_period.filter(|_| marks).map(|it| format!("with a pause of {}", duration::format(it))),
+            pause_period.map(|it| format!("with a pause of {}", duration::format(it))),
             cooldown.map(|cooldown| format!("at most every {}", duration::format(cooldown))),
             window,
-            self.hold().map(|by| format!("held by {by}")),
+            self.held_by().map(|by| format!("held by {by}")),
             (marks && self.workload.pause == PauseState::ByUser).then(|| "once its user resumes it".to_owned()),
         ]
         .into_iter()

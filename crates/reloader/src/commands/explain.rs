@@ -13,18 +13,20 @@ use reloader_core::{
 };
 
 use self::{
-    annotations::Place,
+    annotations::Location,
     report::{Operator, Report, SourceRow},
 };
 use super::{
-    cluster::{Cluster, Trouble, if_allowed, whole},
+    cluster::{Cluster, full_object},
     connection::Connection,
+    error::{CliError, if_allowed},
+    finding::{Answer, Finding},
     impact,
     install::InstallName,
     output::{self, Format},
     subject::Subject,
     target::{self, Target},
-    watching::{Answer, Finding, Sight},
+    watching::SourceView,
 };
 use crate::api::Collection;
 
@@ -39,7 +41,8 @@ pub struct Explain {
 
 impl Explain {
     pub async fn run(self) -> anyhow::Result<()> {
-        let (cluster, format) = (self.connection.open().await?, self.connection.output);
+        let cluster = self.connection.open().await?;
+        let format = self.connection.output;
         let subject = match cluster.target(&self.workload).await? {
             Target::Workload(kind, name) => cluster.find_subject(&kind, &name).await?,
             Target::Source(source) => return impact::show(&cluster, &source, Some(&cluster.namespace), format).await,
@@ -49,17 +52,18 @@ impl Explain {
     }
 }
 
-async fn explain(cluster: &Cluster, subject: &Subject) -> Result<Report, Trouble> {
-    let (install, managed) = (&subject.install, subject.managed());
+async fn explain(cluster: &Cluster, subject: &Subject) -> Result<Report, CliError> {
+    let install = &subject.install;
+    let managed = subject.managed();
     let mut warnings = Vec::new();
-    let mut sights = matches(cluster, subject, &mut warnings).await?;
+    let mut views = pattern_matches(cluster, subject, &mut warnings).await?;
     for source in subject.sources() {
-        if !sights.contains_key(&source) {
-            sights.insert(source.clone(), cluster.sight(&cluster.namespace, &source).await?);
+        if !views.contains_key(&source) {
+            views.insert(source.clone(), cluster.source_view(&cluster.namespace, &source).await?);
         }
     }
 
-    warnings.extend(state_trouble(cluster, subject).await?);
+    warnings.extend(state_warning(cluster, subject).await?);
     if install.published || subject.status().is_none() {
         warnings.extend(subject.config.problems.iter().chain(&subject.config.missing_template).cloned());
     } else {
@@ -68,18 +72,20 @@ async fn explain(cluster: &Cluster, subject: &Subject) -> Result<Report, Trouble
         warnings.extend(misconfigured.flat_map(|condition| condition.message.lines().map(str::to_owned)));
     }
     warnings.extend(annotations::of_workload(subject));
-    for (source, sight) in &sights {
-        if let Sight::Present(metadata) = sight {
+    for (source, view) in &views {
+        if let SourceView::Present(metadata) = view {
             warnings.extend(annotations::check(
                 subject.operator_config(),
-                Place::Source,
+                Location::Source,
                 &target::label(source),
                 metadata,
             ));
         }
     }
     let is_candidate = managed.answer != Answer::No;
-    warnings.extend(risks::of(subject).into_iter().filter(|_| is_candidate));
+    if is_candidate {
+        warnings.extend(risks::of(subject));
+    }
 
     Ok(Report {
         namespace: cluster.namespace.clone(),
@@ -87,22 +93,22 @@ async fn explain(cluster: &Cluster, subject: &Subject) -> Result<Report, Trouble
         operator: Operator {
             install: install.name.as_ref().map(InstallName::to_string),
             running: install.running.clone(),
-            rules_known: install.published,
+            config_known: install.published,
         },
         managed,
         reload: is_candidate.then(|| subject.effect()),
-        sources: sights.iter().map(|(source, sight)| row(subject, source, sight)).collect(),
+        sources: views.iter().map(|(source, view)| row(subject, source, view)).collect(),
         status: subject.status().cloned(),
         warnings,
     })
 }
 
 /// The sources that the workload's patterns match.
-async fn matches(
+async fn pattern_matches(
     cluster: &Cluster,
     subject: &Subject,
     warnings: &mut Vec<String>,
-) -> Result<BTreeMap<SourceKey, Sight>, Trouble> {
+) -> Result<BTreeMap<SourceKey, SourceView>, CliError> {
     let mut found = BTreeMap::new();
     for kind in SOURCE_KINDS {
         let patterns: Vec<_> = subject.config.selection.patterns().filter(|it| it.0 == kind).map(|it| it.1).collect();
@@ -110,11 +116,11 @@ async fn matches(
             continue;
         }
         let sources = Collection::sources(kind).within(&cluster.namespace).only_metadata();
-        let Some(all) = if_allowed(cluster.list(&sources, whole).await)? else {
+        let Some(all) = if_allowed(cluster.list(&sources, full_object).await)? else {
             let unwatched = subject.status().into_iter().flat_map(|status| &status.unwatched);
             let names = unwatched.filter_map(|entry| entry.strip_prefix(&format!("{kind}/")));
             let names = names.filter(|name| patterns.iter().any(|pattern| pattern.matches(name)));
-            found.extend(names.map(|name| (SourceKey::new(kind, name), Sight::Forbidden)));
+            found.extend(names.map(|name| (SourceKey::new(kind, name), SourceView::Forbidden)));
             if subject.status().is_none() {
                 warnings.push(format!("what the patterns match is unknown, since you may not list {}", sources.plural));
             }
@@ -128,15 +134,16 @@ async fn matches(
                 let written = pattern.as_str().strip_prefix("^(?:").and_then(|rest| rest.strip_suffix(")$"));
                 warnings.push(format!("no {kind} matches the pattern {}", written.unwrap_or(pattern.as_str())));
             }
-            found
-                .extend(matching.iter().map(|(name, it)| (SourceKey::new(kind, *name), Sight::Present((*it).clone()))));
+            found.extend(
+                matching.iter().map(|(name, it)| (SourceKey::new(kind, *name), SourceView::Present((*it).clone()))),
+            );
         }
     }
     Ok(found)
 }
 
 /// Why the state is missing or may mislead.
-async fn state_trouble(cluster: &Cluster, subject: &Subject) -> Result<Option<String>, Trouble> {
+async fn state_warning(cluster: &Cluster, subject: &Subject) -> Result<Option<String>, CliError> {
     let install = &subject.install;
     if let Some(owner) = subject.state.as_ref().and_then(InstallName::of) {
         let foreign = install.name.as_ref().is_some_and(|name| *name != owner);
@@ -144,8 +151,8 @@ async fn state_trouble(cluster: &Cluster, subject: &Subject) -> Result<Option<St
     }
     let key = Key::of(&subject.workload.kind, &cluster.namespace, &subject.workload.meta.name);
     Ok(match cluster.state(&key).await {
-        Err(trouble) if trouble.is_forbidden() => Some(format!("what is pending is unknown, since {trouble}")),
-        Err(trouble) => return Err(trouble),
+        Err(error) if error.is_forbidden() => Some(format!("what is pending is unknown, since {error}")),
+        Err(error) => return Err(error),
         Ok(None) if subject.managed().answer == Answer::Yes && install.running.answer == Answer::Yes => {
             Some("there is no ReloadState yet; if none appears within seconds, the operator's log says why".to_owned())
         }
@@ -153,9 +160,10 @@ async fn state_trouble(cluster: &Cluster, subject: &Subject) -> Result<Option<St
     })
 }
 
-fn row(subject: &Subject, source: &SourceKey, sight: &Sight) -> SourceRow {
-    let Finding { answer, why } = subject.watches(source, sight);
+fn row(subject: &Subject, source: &SourceKey, view: &SourceView) -> SourceRow {
+    let Finding { answer, why } = subject.watches(source, view);
     let recorded = || subject.record(source)?.subset.as_ref().map(|subset| subset.keys.clone());
-    let keys = subject.config.subset(source).map(<[_]>::to_vec).or_else(recorded).filter(|_| answer != Answer::No);
-    SourceRow { source: target::label(source), exists: subject.exists(source, sight), watched: answer, why, keys }
+    let keys =
+        if answer == Answer::No { None } else { subject.config.subset(source).map(<[_]>::to_vec).or_else(recorded) };
+    SourceRow { source: target::label(source), exists: subject.exists(source, view), watched: answer, why, keys }
 }

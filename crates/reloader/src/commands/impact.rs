@@ -1,26 +1,20 @@
 //! `impact`: what would restart if a source changed.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
-    fmt,
-    sync::Arc,
-};
+use std::{collections::BTreeSet, fmt};
 
 use anyhow::bail;
-use reloader_core::{
-    kind::Kind,
-    source::SourceKey,
-    state::{Key, State},
-};
+use reloader_core::source::SourceKey;
 use serde::Serialize;
 
 use super::{
-    cluster::{Cluster, if_allowed, scoped, whole},
+    cluster::Cluster,
     connection::Connection,
+    consumers::Consumers,
+    finding::{Answer, Finding},
     output::{self, Format, PLAIN, Table},
     subject::Subject,
     target::{self, Target},
-    watching::{Answer, Finding, Sight},
+    watching::SourceView,
 };
 
 #[derive(clap::Args)]
@@ -33,24 +27,6 @@ pub struct Impact {
     all_namespaces: bool,
     #[command(flatten)]
     connection: Connection,
-}
-
-/// The workloads that use or name a source, and what could not be looked at.
-#[derive(Default)]
-pub struct Survey {
-    pub users: Vec<(Subject, Sight)>,
-    /// States that record the source, and whose workloads the user may not list.
-    pub hidden: Vec<State>,
-    /// The kinds that the user may not list.
-    unlisted: Vec<String>,
-}
-
-impl Survey {
-    /// What it may have missed, in words.
-    pub fn gap(&self) -> Option<String> {
-        let kinds = Some(self.unlisted.join(", ")).filter(|kinds| !kinds.is_empty())?;
-        Some(format!("you may not list {kinds}, so only their ReloadStates tell of them"))
-    }
 }
 
 #[derive(Serialize)]
@@ -83,7 +59,8 @@ impl Impact {
         let Target::Source(source) = cluster.target(&self.source).await? else {
             bail!("impact takes a source, such as secret/db; `explain` is for a workload");
         };
-        show(&cluster, &source, (!self.all_namespaces).then_some(&cluster.namespace), self.connection.output).await
+        let namespace = if self.all_namespaces { None } else { Some(cluster.namespace.as_str()) };
+        show(&cluster, &source, namespace, self.connection.output).await
     }
 }
 
@@ -93,20 +70,21 @@ pub async fn show(
     namespace: Option<&str>,
     format: Format,
 ) -> anyhow::Result<()> {
-    let survey = cluster.survey(source, namespace).await?;
-    let Survey { users, hidden, unlisted } = &survey;
-    let (complete, mut warnings) = (unlisted.is_empty(), BTreeSet::from_iter(survey.gap()));
-    for (subject, _) in users.iter().filter(|(subject, _)| !subject.install.published) {
+    let consumers = cluster.find_consumers(source, namespace).await?;
+    let Consumers { visible, hidden, unlisted } = &consumers;
+    let complete = unlisted.is_empty();
+    let mut warnings = BTreeSet::from_iter(consumers.warning());
+    for (subject, _) in visible.iter().filter(|(subject, _)| !subject.install.published) {
         let why = &subject.install.running.why;
         warnings.insert(format!("the operator's rules are unknown ({why}), so the defaults are assumed"));
     }
-    warnings.extend(users.iter().filter_map(|(subject, _)| subject.install.absence()));
+    warnings.extend(visible.iter().filter_map(|(subject, _)| subject.install.not_running()));
     if let Some(namespace) = namespace
-        && let Sight::Missing = cluster.sight(namespace, source).await?
+        && let SourceView::Missing = cluster.source_view(namespace, source).await?
     {
         warnings.insert(format!("there is no {} in namespace {namespace}", target::label(source)));
     }
-    let mut workloads: Vec<_> = users.iter().map(|(subject, sight)| row(subject, source, sight)).collect();
+    let mut workloads: Vec<_> = visible.iter().map(|(subject, view)| row(subject, source, view)).collect();
     workloads.extend(hidden.iter().filter_map(|state| {
         let workload = &state.spec.as_ref()?.workload;
         Some(Row {
@@ -130,17 +108,22 @@ pub async fn show(
     if format == Format::Json {
         return output::print_json(&report);
     }
-    report.warnings.iter().for_each(|warning| output::complain("warning", warning));
+    for warning in &report.warnings {
+        output::complain("warning", warning);
+    }
     output::print(report)
 }
 
-fn row(subject: &Subject, source: &SourceKey, sight: &Sight) -> Row {
+fn row(subject: &Subject, source: &SourceKey, view: &SourceView) -> Row {
     let managed = subject.managed();
-    let Finding { answer, why } = if managed.answer == Answer::No { managed } else { subject.watches(source, sight) };
+    let Finding { answer, why } = if managed.answer == Answer::No { managed } else { subject.watches(source, view) };
     let watched = answer != Answer::No;
-    let keys = match subject.install.published {
-        true => subject.config.subset(source).map(<[_]>::to_vec),
-        false => subject.record(source).and_then(|record| Some(record.subset.clone()?.keys)),
+    let keys = if !watched {
+        None
+    } else if subject.install.published {
+        subject.config.subset(source).map(<[_]>::to_vec)
+    } else {
+        subject.record(source).and_then(|record| Some(record.subset.clone()?.keys))
     };
     Row {
         namespace: subject.workload.meta.namespace.clone(),
@@ -149,66 +132,16 @@ fn row(subject: &Subject, source: &SourceKey, sight: &Sight) -> Row {
         why,
         restarts: if subject.restarts() { answer } else { Answer::No },
         reload: watched.then(|| subject.effect()),
-        keys: keys.filter(|_| watched),
+        keys,
     }
-}
-
-impl Cluster {
-    /// Finds the users of a source in one namespace, or with `None` in all.
-    pub async fn survey(&self, source: &SourceKey, namespace: Option<&str>) -> anyhow::Result<Survey> {
-        let states = if_allowed(self.states(namespace).await)?.unwrap_or_default();
-        let mut states: BTreeMap<Key, State> = states.into_iter().map(|state| (state.key(), state)).collect();
-        let install = self.install_for(namespace.unwrap_or(&self.namespace), None).await?;
-        let mut kinds: Vec<Arc<Kind>> = Vec::new();
-        let of_states = states.values().filter_map(|state| target::kind_of(&state.spec.as_ref()?.workload));
-        for kind in install.operator_config.scope.kinds.iter().cloned().chain(of_states) {
-            if !kinds.iter().any(|known| known.describes(&kind.reference(""))) {
-                kinds.push(kind);
-            }
-        }
-
-        let (mut survey, mut sights) = (Survey::default(), HashMap::new());
-        for kind in kinds {
-            let Some(workloads) = self.workloads(&kind).await? else { continue };
-            let objects = match self.list(&scoped(workloads.clone(), namespace), whole).await {
-                Err(trouble) if trouble.is_forbidden() => {
-                    // RBAC refuses a kind before anyone looks whether it is served.
-                    if !matches!(self.api.discover(&kind.api_version, &kind.name).await, Ok(None)) {
-                        survey.unlisted.push(workloads.plural);
-                    }
-                    let of_kind = |it: &&State| it.spec.as_ref().is_some_and(|spec| kind.describes(&spec.workload));
-                    survey.hidden.extend(states.values().filter(of_kind).filter(|it| records(it, source)).cloned());
-                    continue;
-                }
-                objects => objects?,
-            };
-            for object in objects {
-                let [namespace, name] = ["namespace", "name"].map(|it| object["metadata"][it].as_str().unwrap_or(""));
-                let key = Key::of(&kind, namespace, name);
-                let subject = self.subject(&kind, object, states.remove(&key)).await?;
-                if subject.is_left_alone() || !subject.mentions(source) {
-                    continue;
-                }
-                if !sights.contains_key(&key.namespace) {
-                    sights.insert(key.namespace.clone(), self.sight(&key.namespace, source).await?);
-                }
-                survey.users.push((subject, sights[&key.namespace].clone()));
-            }
-        }
-        Ok(survey)
-    }
-}
-
-fn records(state: &State, source: &SourceKey) -> bool {
-    state.status.iter().flat_map(|status| &status.sources).any(|record| SourceKey::of(record) == *source)
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let place = self.namespace.as_ref().map_or("any namespace".to_owned(), |name| format!("namespace {name}"));
+        let location = self.namespace.as_ref().map_or("any namespace".to_owned(), |name| format!("namespace {name}"));
         if self.workloads.is_empty() {
             let seen = if self.complete { "" } else { " that you can see" };
-            return writeln!(f, "No workload{seen} uses or names {} in {place}.", self.source);
+            return writeln!(f, "No workload{seen} uses or names {} in {location}.", self.source);
         }
         let count = |answer| self.workloads.iter().filter(|row| row.restarts == answer).count();
         let certain = match count(Answer::Yes) {
@@ -217,12 +150,14 @@ impl fmt::Display for Report {
             1 => "1 workload".to_owned(),
             many => format!("{many} workloads"),
         };
-        let doubtful = Some(count(Answer::Unknown)).filter(|count| *count > 0);
-        let doubtful = doubtful.map(|count| format!(", and may restart {count} more")).unwrap_or_default();
-        writeln!(f, "A change of {} in {place} would restart {certain}{doubtful}.\n", self.source)?;
+        let doubtful = match count(Answer::Unknown) {
+            0 => String::new(),
+            count => format!(", and may restart {count} more"),
+        };
+        writeln!(f, "A change of {} in {location} would restart {certain}{doubtful}.\n", self.source)?;
 
-        let first = usize::from(self.namespace.is_some());
-        let mut table = Table::with_headings(&["NAMESPACE", "WORKLOAD", "RESTARTS", "HOW, OR WHY NOT"][first..]);
+        let first_column = if self.namespace.is_some() { 1 } else { 0 };
+        let mut table = Table::with_headings(&["NAMESPACE", "WORKLOAD", "RESTARTS", "HOW, OR WHY NOT"][first_column..]);
         for row in &self.workloads {
             let keys = row.keys.as_ref().map(|keys| format!(", only for a change of {}", keys.join(" or ")));
             let words = match (&row.reload, row.watched) {
@@ -231,7 +166,7 @@ impl fmt::Display for Report {
             };
             let cells =
                 [(PLAIN, row.namespace.clone()), (PLAIN, row.workload.clone()), row.restarts.cell(), (PLAIN, words)];
-            table.row(cells.into_iter().skip(first));
+            table.row(cells.into_iter().skip(first_column));
         }
         table.fmt(f)
     }

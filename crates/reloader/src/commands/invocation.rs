@@ -9,7 +9,7 @@ use super::Command;
 const PLUGIN: &str = "kubectl-reloader";
 
 /// The flags with a value that people put before the subcommand, as kubectl lets them.
-const LEADING: [&str; 7] = ["-n", "--namespace", "--context", "--kubeconfig", "--install", "-o", "--output"];
+const LEADING_FLAGS: [&str; 7] = ["-n", "--namespace", "--context", "--kubeconfig", "--install", "-o", "--output"];
 
 /// Whether it was called as kubectl's plugin.
 pub fn is_plugin() -> bool {
@@ -30,9 +30,9 @@ pub fn subcommand_first(mut args: Vec<OsString>) -> Vec<OsString> {
     let mut at = 1;
     while let Some(arg) = args.get(at).and_then(|arg| arg.to_str()) {
         let has_value = |flag: &str| arg.strip_prefix(flag).is_some_and(|it| flag.len() == 2 || it.starts_with('='));
-        if LEADING.contains(&arg) {
+        if LEADING_FLAGS.contains(&arg) {
             at += 2;
-        } else if matches!(arg, "-A" | "--all-namespaces") || LEADING.into_iter().any(has_value) {
+        } else if matches!(arg, "-A" | "--all-namespaces") || LEADING_FLAGS.into_iter().any(has_value) {
             at += 1;
         } else {
             if Command::has_subcommand(arg) {

@@ -8,9 +8,10 @@ use reloader_core::source::SourceKey;
 use serde_json::json;
 
 use super::{
+    choice::Choice,
     connection::{self, Connection},
-    errand::{Choice, Errand, Outcome, Round, nonce},
-    ledger::Ending,
+    request::{Batch, Request, RequestResult, nonce},
+    results::ResultKind,
 };
 
 #[derive(clap::Args)]
@@ -30,38 +31,49 @@ pub struct Release {
 
 impl Release {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let round = Round::open(&self.connection, &self.choice, self.timeout).await?;
-        let chosen = self.choice.resolve(&round.cluster).await?;
-        round.run(&chosen, release).await
+        let batch = Batch::open(&self.connection, &self.choice, self.timeout).await?;
+        let chosen = self.choice.resolve(&batch.cluster).await?;
+        batch.run(&chosen, release).await
     }
 }
 
-async fn release(errand: &mut Errand<'_>) -> anyhow::Result<Outcome> {
-    // A stored release would let through whatever else changes before the operator is back.
-    ensure!(errand.install.absence().is_none(), "nothing was released, since the operator is not running");
-    // The operator uses a release up at once, so it must have seen the change first.
-    errand.ask(json!({})).await?;
-    let before = errand.answer().await?;
+async fn release(request: &mut Request<'_>) -> anyhow::Result<RequestResult> {
+    // A release that is stored while the operator is down waits for it, and would then let through every change made
+    // meanwhile as well.
+    ensure!(request.install.not_running().is_none(), "nothing was released, since the operator is not running");
+    // The operator uses a release up at once. If the release arrived before a lagging watch delivered the change, it
+    // would be spent on nothing and the change would stay held. So wait for the answer to a probe first.
+    request.ask(json!({})).await?;
+    let before = request.answer().await?;
     let Some(changes) = waiting(&before) else {
-        return Ok((Ending::Unchanged, format!("no reload waits; the state is {} ({})", before.phase, before.reason)));
+        return Ok((
+            ResultKind::Unchanged,
+            format!("no reload waits; the state is {} ({})", before.phase, before.reason),
+        ));
     };
-    let through = &errand.chosen.through;
-    if !through.is_empty() && !changes.iter().any(|it| through.contains(&SourceKey::new(it.kind, &it.name))) {
-        return Ok((Ending::Unchanged, "its reload waits for a change of another source".to_owned()));
+    let sources = &request.chosen.via_sources;
+    if !sources.is_empty() && !changes.iter().any(|it| sources.contains(&SourceKey::new(it.kind, &it.name))) {
+        return Ok((ResultKind::Unchanged, "its reload waits for a change of another source".to_owned()));
     }
-    errand.ask(json!({ "release": nonce() })).await?;
-    errand.on_timeout = Ending::Requested;
-    let after = errand.answer().await?;
+    request.ask(json!({ "release": nonce() })).await?;
+    request.on_timeout = ResultKind::Requested;
+    let after = request.answer().await?;
     if after.obstacle.is_some() || after.pending.is_some() {
-        return Ok((Ending::Requested, after.message));
+        return Ok((ResultKind::Requested, after.message));
     }
     let changes: Vec<_> = changes.iter().map(Change::to_string).collect();
-    Ok((Ending::Released, if changes.is_empty() { "its pause ends".to_owned() } else { changes.join(", ") }))
+    Ok((ResultKind::Released, if changes.is_empty() { "its pause ends".to_owned() } else { changes.join(", ") }))
 }
 
 /// The changes that a release would let go; `None` if it would do nothing.
 fn waiting(status: &ReloadStateStatus) -> Option<&[Change]> {
-    let held_back = |stage| matches!(stage, Stage::Intended | Stage::Reverted) || status.pause.is_some();
-    let reload = status.reload.as_ref().filter(|reload| held_back(reload.stage)).map(|reload| &*reload.changes);
-    status.pending.as_ref().map(|pending| &*pending.changes).or(reload).or(status.pause.as_ref().map(|_| &[][..]))
+    if let Some(pending) = &status.pending {
+        return Some(&pending.changes);
+    }
+    let paused = status.pause.is_some();
+    match &status.reload {
+        Some(reload) if paused || matches!(reload.stage, Stage::Intended | Stage::Reverted) => Some(&reload.changes),
+        None if paused => Some(&[]),
+        _ => None,
+    }
 }

@@ -7,9 +7,10 @@ use reloader_api::Outcome::Skipped;
 use serde_json::json;
 
 use super::{
+    choice::Choice,
     connection::{self, Connection},
-    errand::{Choice, Errand, Outcome, Round, nonce},
-    ledger::Ending,
+    request::{Batch, Request, RequestResult, nonce},
+    results::ResultKind,
 };
 use crate::api::Collection;
 
@@ -28,36 +29,37 @@ pub struct Skip {
 
 impl Skip {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let round = Round::open(&self.connection, &self.choice, self.timeout).await?;
-        let (cluster, chosen) = (&round.cluster, self.choice.resolve(&round.cluster).await?);
+        let batch = Batch::open(&self.connection, &self.choice, self.timeout).await?;
+        let cluster = &batch.cluster;
+        let chosen = self.choice.resolve(&batch.cluster).await?;
         ensure!(
-            chosen.iter().all(|chosen| chosen.through.is_empty()),
+            chosen.iter().all(|chosen| chosen.via_sources.is_empty()),
             "skip takes workloads, since it accepts all their sources; `impact` lists those that watch a source"
         );
         let Some(first) = chosen.first() else { return Ok(ExitCode::SUCCESS) };
         // Any list tells the cluster's present version and time.
         let one_state = Collection::states().within(&first.key.namespace).named(&first.key.name);
-        let now = cluster.api.list(&one_state, |_| Ok(())).await.map_err(|error| cluster.trouble(error))?;
-        let request = reloader_api::Skip { id: nonce(), resource_version: now.version.to_string(), at: now.at };
-        round.run(&chosen, async |errand| skip(errand, &request).await).await
+        let now = cluster.api.list(&one_state, |_| Ok(())).await.map_err(|error| cluster.cli_error(error))?;
+        let spec = reloader_api::Skip { id: nonce(), resource_version: now.version.to_string(), at: now.at };
+        batch.run(&chosen, async |request| skip(request, &spec).await).await
     }
 }
 
-async fn skip(errand: &mut Errand<'_>, request: &reloader_api::Skip) -> anyhow::Result<Outcome> {
-    if !errand.ask(json!({ "skip": request })).await? {
-        return Ok((Ending::Unchanged, "it has no ReloadState, so no change is recorded".to_owned()));
+async fn skip(request: &mut Request<'_>, spec: &reloader_api::Skip) -> anyhow::Result<RequestResult> {
+    if !request.ask(json!({ "skip": spec })).await? {
+        return Ok((ResultKind::Unchanged, "it has no ReloadState, so no change is recorded".to_owned()));
     }
-    if errand.install.absence().is_some() {
-        return Ok((Ending::Requested, "the operator will skip the changes made so far".to_owned()));
+    if request.install.not_running().is_some() {
+        return Ok((ResultKind::Requested, "the operator will skip the changes made so far".to_owned()));
     }
-    errand.on_timeout = Ending::Requested;
-    let status = errand.answer().await?;
-    let earlier = errand.chosen.state.iter().flat_map(|state| &state.status).flat_map(|status| &status.history);
+    request.on_timeout = ResultKind::Requested;
+    let status = request.answer().await?;
+    let earlier = request.chosen.state.iter().flat_map(|state| &state.status).flat_map(|status| &status.history);
     let earlier: Vec<_> = earlier.collect();
     Ok(match status.history.iter().find(|past| past.outcome == Skipped && !earlier.contains(past)) {
-        Some(skipped) => (Ending::Skipped, skipped.message.clone()),
-        None if status.handled.skip.as_ref() != Some(&request.id) => (Ending::Requested, status.message),
-        None if status.reload.is_some() => (Ending::Unchanged, format!("it is too late: {}", status.message)),
-        None => (Ending::Unchanged, "no reload was pending".to_owned()),
+        Some(skipped) => (ResultKind::Skipped, skipped.message.clone()),
+        None if status.handled.skip.as_ref() != Some(&spec.id) => (ResultKind::Requested, status.message),
+        None if status.reload.is_some() => (ResultKind::Unchanged, format!("it is too late: {}", status.message)),
+        None => (ResultKind::Unchanged, "no reload was pending".to_owned()),
     })
 }

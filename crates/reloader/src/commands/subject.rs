@@ -5,25 +5,28 @@ use std::{rc::Rc, sync::Arc};
 use anyhow::anyhow;
 use reloader_api::ReloadStateStatus;
 use reloader_core::{
-    config::{OperatorConfig, annotation::HOLD},
+    config::OperatorConfig,
     kind::{Family, Kind},
+    namespace::NamespaceScope,
     object::DecodeError,
     state::{Key, State},
     workload::{Template, Workload},
-    workload_config::{WorkloadConfig, holds},
+    workload_config::{Hold, WorkloadConfig},
 };
 use serde_json::Value;
 
 use super::{
-    cluster::{Cluster, Trouble, if_allowed, whole},
+    cluster::{Cluster, full_object},
+    error::{CliError, if_allowed},
+    finding::{Answer, Finding},
     install::Install,
-    watching::{Answer, Finding},
+    scope,
 };
 use crate::api::Collection;
 
 pub struct Subject {
     pub object: Value,
-    /// Its pod template as it is written, which a `workloadRef` may lend.
+    /// Its pod template as it is written: its own, or that of the Deployment that its `workloadRef` names.
     pub template: Value,
     pub workload: Workload,
     pub config: WorkloadConfig,
@@ -31,29 +34,41 @@ pub struct Subject {
     pub install: Rc<Install>,
     /// Whether the install watches its namespace and its kind.
     pub in_scope: Finding,
+    pub namespace_scope: NamespaceScope,
     /// The metadata of its Namespace, or null.
     pub namespace: Value,
 }
 
 impl Subject {
-    /// A workload in scope, with no state. `lender` is the Deployment that its `workloadRef` names.
+    /// A workload in scope, with no state. `template_source` is the Deployment that its `workloadRef` names.
     pub fn read(
         kind: &Arc<Kind>,
         object: Value,
-        lender: Option<&Value>,
+        template_source: Option<&Value>,
         install: Rc<Install>,
     ) -> Result<Self, DecodeError> {
         let operator_config = &install.operator_config;
         let workload = Workload::parse(kind, object.to_string().as_bytes(), &operator_config.annotations)?;
-        let own = || kind.template_path.iter().fold(&object, |at, field| &at[field]);
-        let template = lender.map_or_else(own, |lender| &lender["spec"]["template"]).clone();
+        let template = match template_source {
+            Some(deployment) => deployment["spec"]["template"].clone(),
+            None => kind.template_path.iter().fold(&object, |at, field| &at[field]).clone(),
+        };
         let config = WorkloadConfig::read(
             operator_config,
             &workload,
             Template::parse(template.to_string().as_bytes(), &operator_config.annotations).as_ref(),
         );
-        let (state, in_scope, namespace) = (None, Finding::yes(""), Value::Null);
-        Ok(Self { object, template, workload, config, state, install, in_scope, namespace })
+        Ok(Self {
+            object,
+            template,
+            workload,
+            config,
+            state: None,
+            install,
+            in_scope: Finding::yes(""),
+            namespace_scope: NamespaceScope::Inside { held: false },
+            namespace: Value::Null,
+        })
     }
 
     pub fn operator_config(&self) -> &OperatorConfig {
@@ -69,40 +84,35 @@ impl Subject {
         self.state.as_ref()?.status.as_ref().filter(|status| status.workload_uid == self.workload.meta.uid)
     }
 
-    /// Whether its annotations mean nothing, since they were handed down to it.
-    pub fn is_left_alone(&self) -> bool {
-        self.workload.kind.family == Family::Job && self.workload.controlled || self.workload.stand_in.is_some()
-    }
-
     /// Whether the operator looks after it when it runs.
     pub fn managed(&self) -> Finding {
-        let (opted_in, has_state) = (self.config.selection.is_opted_in(), self.status().is_some());
+        let opted_in = self.config.selection.is_opted_in();
+        let has_state = self.status().is_some();
         let advice = format!("no annotation opts it in; add {}: \"true\"", self.operator_config().annotations.auto);
-        match self.in_scope.answer {
-            _ if self.is_left_alone() => {
-                Finding::no("a Job that a controller owns is left alone; annotate its CronJob")
-            }
-            _ if !self.install.published && has_state => Finding::yes("it has a ReloadState"),
-            _ if !self.install.published && opted_in => {
+        if self.workload.is_left_alone() {
+            return Finding::no("a Job that a controller owns is left alone; annotate its CronJob");
+        }
+        if !self.install.published {
+            return if has_state {
+                Finding::yes("it has a ReloadState")
+            } else if opted_in {
                 Finding::unknown("it is opted in, but no ReloadState is to be seen")
-            }
-            _ if !self.install.published => Finding::unknown(format!("under the default rules, {advice}")),
+            } else {
+                Finding::unknown(format!("under the default rules, {advice}"))
+            };
+        }
+        match self.in_scope.answer {
             Answer::No => self.in_scope.clone(),
-            _ if !opted_in => Finding::no(advice),
+            Answer::Yes | Answer::Unknown if !opted_in => Finding::no(advice),
             Answer::Unknown if !has_state => self.in_scope.clone(),
-            _ => Finding::yes("it is opted in"),
+            Answer::Yes | Answer::Unknown => Finding::yes("it is opted in"),
         }
     }
 
     /// What holds its reloads, in words.
-    pub fn hold(&self) -> Option<String> {
-        let on_namespace = self.namespace["annotations"][HOLD].as_str().is_some_and(holds);
-        let on_namespace = on_namespace.then(|| format!("{HOLD} on the namespace"));
-        self.operator_config()
-            .hold
-            .then(|| "the operator's --hold".to_owned())
-            .or(on_namespace)
-            .or(self.config.hold.map(|hold| hold.to_string()))
+    pub fn held_by(&self) -> Option<String> {
+        let hold = self.namespace_scope.hold(self.operator_config().hold, self.config.hold)?;
+        Some(if hold == Hold::Flag { format!("the operator's {hold}") } else { hold.to_string() })
     }
 }
 
@@ -117,18 +127,18 @@ fn unwatched_kind(kind: &Kind) -> Finding {
 
 impl Cluster {
     /// The workloads of a kind, unless it is a custom one that is not served.
-    pub async fn workloads(&self, kind: &Kind) -> Result<Option<Collection>, Trouble> {
+    pub async fn workloads(&self, kind: &Kind) -> Result<Option<Collection>, CliError> {
         let plural = match kind.plural() {
-            None => self.api.discover(&kind.api_version, &kind.name).await.map_err(|error| self.trouble(error))?,
+            None => self.api.discover(&kind.api_version, &kind.name).await.map_err(|error| self.cli_error(error))?,
             plural => plural,
         };
         Ok(plural.map(|plural| Collection::new(&kind.api_version, &plural)))
     }
 
     /// The whole of one workload.
-    pub async fn workload(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Value>, Trouble> {
+    pub async fn workload(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Value>, CliError> {
         let Some(workloads) = self.workloads(kind).await? else { return Ok(None) };
-        self.get(&workloads.within(namespace), name, whole).await
+        self.get(&workloads.within(namespace), name, full_object).await
     }
 
     /// The workload of this name in the user's namespace, which must exist.
@@ -146,16 +156,19 @@ impl Cluster {
             install.operator_config.scope.kinds.iter().find(|it| it.describes(&kind.reference(""))).cloned();
         let mut subject = Subject::read(watched_kind.as_ref().unwrap_or(kind), object, None, install)?;
         if let Some(name) = &subject.workload.template_ref {
-            let lender = self.get(&Collection::new("apps/v1", "deployments").within(&namespace), name, whole).await?;
-            let lender = lender.unwrap_or_default();
-            subject = Subject::read(&subject.workload.kind, subject.object, Some(&lender), subject.install)?;
+            let template_source =
+                self.get(&Collection::new("apps/v1", "deployments").within(&namespace), name, full_object).await?;
+            let template_source = template_source.unwrap_or_default();
+            subject = Subject::read(&subject.workload.kind, subject.object, Some(&template_source), subject.install)?;
         }
+        let metadata = self.namespace_metadata(&namespace).await?;
+        let watched = &subject.operator_config().scope;
+        let namespace_scope = scope::of(watched, &namespace, metadata.as_ref());
         let in_scope = match watched_kind {
-            Some(_) => self.covers(subject.operator_config(), &namespace).await?,
+            Some(_) => scope::describe(watched, namespace_scope),
             None => unwatched_kind(kind),
         };
-        let namespace = self.namespace_metadata(&namespace).await?.unwrap_or_default();
-        Ok(Subject { state, in_scope, namespace, ..subject })
+        Ok(Subject { state, in_scope, namespace_scope, namespace: metadata.unwrap_or_default(), ..subject })
     }
 }
 

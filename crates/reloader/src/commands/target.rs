@@ -9,7 +9,7 @@ use reloader_core::{
     source::{SOURCE_KINDS, SourceKey},
 };
 
-use super::cluster::{Cluster, if_allowed};
+use super::{cluster::Cluster, error::if_allowed, name};
 use crate::api::Collection;
 
 const SHORT_NAMES: [(&str, &str); 8] = [
@@ -30,15 +30,6 @@ pub enum Target {
     Source(SourceKey),
 }
 
-/// Reads the name of an object or a namespace.
-pub fn name(text: &str) -> Result<String, String> {
-    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let valid = text.starts_with(plain) && text.chars().all(|c| plain(c) || "-.".contains(c));
-    valid
-        .then(|| text.to_owned())
-        .ok_or_else(|| format!("{text:?} is not a name: expected lower-case letters, digits, hyphens and dots"))
-}
-
 /// As kubectl takes it back: `secret/db`.
 pub fn label(source: &SourceKey) -> String {
     format!("{}/{}", source.kind.to_string().to_lowercase(), source.name)
@@ -54,12 +45,13 @@ fn pairs(words: &[String]) -> anyhow::Result<Vec<(&str, String)>> {
     };
     let pairs =
         pairs.ok_or_else(|| anyhow!("expected KIND/NAME, such as deploy/web, and not {:?}", words.join(" ")))?;
-    pairs.into_iter().map(|(kind, text)| Ok((kind, name(text).map_err(anyhow::Error::msg)?))).collect()
+    pairs.into_iter().map(|(kind, text)| Ok((kind, name::parse(text).map_err(anyhow::Error::msg)?))).collect()
 }
 
 /// Whether `word` is the kind's singular, plural or short name, alone or with its group.
 fn means(word: &str, kind: &str, api_version: &str) -> bool {
-    let (word, singular) = (word.to_lowercase(), kind.to_lowercase());
+    let word = word.to_lowercase();
+    let singular = kind.to_lowercase();
     let (word, qualifier) = word.split_once('.').unwrap_or((&word, ""));
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     let inflected = word.strip_prefix(&singular).is_some_and(|ending| matches!(ending, "" | "s" | "es"))

@@ -10,11 +10,12 @@ use reloader_core::{
 use serde_json::json;
 
 use super::{
-    cluster::if_allowed,
+    choice::Choice,
     connection::{self, Connection},
-    errand::{Choice, Errand, Outcome, Round, View},
-    ledger::Ending,
+    error::if_allowed,
     output,
+    request::{Batch, Request, RequestResult, StateView},
+    results::ResultKind,
 };
 
 #[derive(clap::Args)]
@@ -41,52 +42,57 @@ enum Verdict {
 
 impl Wait {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let round = Round::open(&self.connection, &self.choice, self.timeout).await?.impatient();
-        let chosen = self.choice.resolve(&round.cluster).await?;
-        round.run(&chosen, wait).await
+        let batch = Batch::open(&self.connection, &self.choice, self.timeout).await?.fail_fast();
+        let chosen = self.choice.resolve(&batch.cluster).await?;
+        batch.run(&chosen, wait).await
     }
 }
 
-async fn wait(errand: &mut Errand<'_>) -> anyhow::Result<Outcome> {
-    let (cluster, chosen) = (&errand.round.cluster, errand.chosen);
-    errand.ask(json!({})).await?;
+async fn wait(request: &mut Request<'_>) -> anyhow::Result<RequestResult> {
+    let cluster = &request.batch.cluster;
+    let chosen = request.chosen;
+    request.ask(json!({})).await?;
     loop {
-        let mut verdict = judge(&errand.look().await?);
+        let mut verdict = judge(&request.poll().await?);
         if matches!(verdict, Verdict::Current(_)) {
             let read = async || if_allowed(cluster.workload(&chosen.kind, &chosen.key.namespace, &chosen.name).await);
-            if let Some(object) = errand.persist(read).await?.flatten() {
+            if let Some(object) = request.with_retries(read).await?.flatten() {
                 let workload = Workload::parse(&chosen.kind, object.to_string().as_bytes(), &Default::default())?;
                 verdict = unfinished(&workload.rollout).unwrap_or(verdict);
             }
         }
         match verdict {
             Verdict::Unanswered => {}
-            Verdict::Waiting(words) => errand.progress(words),
-            Verdict::Failed(words) => return Ok((Ending::Failed, words)),
-            Verdict::Current(words) => return Ok((Ending::Current, words)),
+            Verdict::Waiting(words) => request.progress(words),
+            Verdict::Failed(words) => return Ok((ResultKind::Failed, words)),
+            Verdict::Current(words) => return Ok((ResultKind::Current, words)),
         }
     }
 }
 
-fn judge(view: &View) -> Verdict {
-    let (status, message) = (&view.status, view.status.message.clone());
+fn judge(view: &StateView) -> Verdict {
+    let status = &view.status;
+    let message = view.status.message.clone();
     match status.phase {
         Phase::Stalled if view.observed => Verdict::Failed(message),
-        // A failure may be that of the content before, which the edit has just mended.
+        // Until the probe is echoed, the phase may be that of the content before. An edit that mends a failed reload
+        // would be reported as failed, and one that the operator has not seen as rolled out.
         Phase::Current | Phase::Stalled | Phase::Halted | Phase::Failed | Phase::Reverted if !view.probed => {
             Verdict::Unanswered
         }
         Phase::Halted | Phase::Failed | Phase::Reverted => Verdict::Failed(message),
         Phase::Current if status.reason == Reason::Notified => Verdict::Failed(message),
-        Phase::Current => {
-            Verdict::Current(match status.history.first().filter(|_| status.reason != Reason::Watching) {
-                Some(last) => format!("{message} ({})", output::relative(last.finished_at)),
-                None => message,
-            })
-        }
+        Phase::Current => match status.history.first() {
+            Some(last) if status.reason != Reason::Watching => {
+                Verdict::Current(format!("{message} ({})", output::relative(last.finished_at)))
+            }
+            _ => Verdict::Current(message),
+        },
         Phase::Reloading if status.obstacle.is_none() => Verdict::Waiting("the reload is starting".to_owned()),
-        _ => Verdict::Waiting(match status.until.filter(|_| status.phase != Phase::RollingOut) {
-            Some(until) if status.reason != Reason::Debouncing => format!("{message} (until {until})"),
+        _ => Verdict::Waiting(match status.until {
+            Some(until) if status.phase != Phase::RollingOut && status.reason != Reason::Debouncing => {
+                format!("{message} (until {until})")
+            }
             _ => message,
         }),
     }
@@ -113,15 +119,15 @@ mod tests {
     use super::*;
 
     fn verdict(phase: Phase, reason: Reason, probed: bool) -> Verdict {
-        judge(&View { status: ReloadStateStatus { phase, reason, ..Default::default() }, observed: true, probed })
+        judge(&StateView { status: ReloadStateStatus { phase, reason, ..Default::default() }, observed: true, probed })
     }
 
     #[test]
     fn neither_success_nor_failure_is_believed_before_the_probe_is_echoed() {
         for phase in [Phase::Current, Phase::Halted, Phase::Failed, Phase::Reverted] {
             assert_eq!(verdict(phase, Reason::Reloaded, false), Verdict::Unanswered);
-            let ending = if phase == Phase::Current { Verdict::Current } else { Verdict::Failed };
-            assert_eq!(verdict(phase, Reason::Reloaded, true), ending(String::new()));
+            let result = if phase == Phase::Current { Verdict::Current } else { Verdict::Failed };
+            assert_eq!(verdict(phase, Reason::Reloaded, true), result(String::new()));
         }
     }
 

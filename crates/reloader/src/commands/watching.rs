@@ -2,69 +2,27 @@
 
 use std::collections::BTreeSet;
 
-use clap::builder::styling::Style;
 use reloader_api::{SourceKind, SourceRecord};
 use reloader_core::{
     source::{Flags, SOURCE_KINDS, SourceKey},
     workload::{Template, Use},
     workload_config::{Rule, Unwatched},
 };
-use serde::Serialize;
+
 use serde_json::{Value, json};
 
 use super::{
-    cluster::{Cluster, Trouble, if_allowed, whole},
-    output::{DOUBTFUL, GOOD, PLAIN},
+    cluster::{Cluster, full_object},
+    error::{CliError, if_allowed},
+    finding::{Answer, Finding},
+    name,
     subject::Subject,
-    target,
 };
 use crate::api::Collection;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Answer {
-    Yes,
-    Unknown,
-    No,
-}
-
-impl Answer {
-    /// As the cell of a table.
-    pub fn cell(self) -> (Style, String) {
-        let style = match self {
-            Self::Yes => GOOD,
-            Self::Unknown => DOUBTFUL,
-            Self::No => PLAIN,
-        };
-        (style, self.to_string())
-    }
-}
-
-/// An answer with its reason.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Finding {
-    pub answer: Answer,
-    pub why: String,
-}
-
-impl Finding {
-    pub fn yes(why: impl Into<String>) -> Self {
-        Self { answer: Answer::Yes, why: why.into() }
-    }
-
-    pub fn no(why: impl Into<String>) -> Self {
-        Self { answer: Answer::No, why: why.into() }
-    }
-
-    pub fn unknown(why: impl Into<String>) -> Self {
-        Self { answer: Answer::Unknown, why: why.into() }
-    }
-}
-
 /// What the user can see of a source.
 #[derive(Clone, Debug)]
-pub enum Sight {
+pub enum SourceView {
     /// Its metadata.
     Present(Value),
     Missing,
@@ -72,12 +30,12 @@ pub enum Sight {
 }
 
 impl Cluster {
-    pub async fn sight(&self, namespace: &str, source: &SourceKey) -> Result<Sight, Trouble> {
+    pub async fn source_view(&self, namespace: &str, source: &SourceKey) -> Result<SourceView, CliError> {
         let sources = Collection::sources(source.kind).within(namespace).only_metadata();
-        Ok(match if_allowed(self.get(&sources, &source.name, whole).await)? {
-            Some(Some(mut source)) => Sight::Present(source["metadata"].take()),
-            Some(None) => Sight::Missing,
-            None => Sight::Forbidden,
+        Ok(match if_allowed(self.get(&sources, &source.name, full_object).await)? {
+            Some(Some(mut source)) => SourceView::Present(source["metadata"].take()),
+            Some(None) => SourceView::Missing,
+            None => SourceView::Forbidden,
         })
     }
 }
@@ -107,7 +65,7 @@ impl Subject {
         let of_kind = |kind| {
             let key = self.operator_config().annotations.typed(kind).named;
             let list = [&self.object, &self.template].iter().find_map(|it| it["metadata"]["annotations"][key].as_str());
-            let names = list.unwrap_or_default().split(',').filter_map(|entry| target::name(entry.trim()).ok());
+            let names = list.unwrap_or_default().split(',').filter_map(|entry| name::parse(entry.trim()).ok());
             names.map(move |name| SourceKey::new(kind, name))
         };
         SOURCE_KINDS.into_iter().flat_map(of_kind).collect()
@@ -130,33 +88,41 @@ impl Subject {
         self.status()?.sources.iter().find(|record| record.kind == source.kind && record.name == source.name)
     }
 
-    pub fn exists(&self, source: &SourceKey, sight: &Sight) -> Answer {
-        match (sight, self.record(source).filter(|_| self.install.running.answer != Answer::No)) {
-            (Sight::Present(_), _) => Answer::Yes,
-            (Sight::Missing, _) => Answer::No,
-            (_, Some(record)) if record.uid.is_some() && record.deleted_at.is_none() => Answer::Yes,
-            (_, Some(_)) => Answer::No,
-            (_, None) => Answer::Unknown,
+    pub fn exists(&self, source: &SourceKey, view: &SourceView) -> Answer {
+        match view {
+            SourceView::Present(_) => Answer::Yes,
+            SourceView::Missing => Answer::No,
+            SourceView::Forbidden if self.install.running.answer == Answer::No => Answer::Unknown,
+            SourceView::Forbidden => match self.record(source) {
+                Some(record) if record.uid.is_some() && record.deleted_at.is_none() => Answer::Yes,
+                Some(_) => Answer::No,
+                None => Answer::Unknown,
+            },
         }
     }
 
     /// The operator's own rule, with the source's flags where they can be seen.
-    pub fn rule(&self, source: &SourceKey, sight: &Sight) -> Result<Rule, Unwatched> {
-        let flags = match sight {
-            Sight::Present(metadata) => {
+    pub fn rule(&self, source: &SourceKey, view: &SourceView) -> Result<Rule, Unwatched> {
+        let flags = match view {
+            SourceView::Present(metadata) => {
                 Flags::parse(json!({ "metadata": metadata }).to_string().as_bytes(), self.operator_config()).ok()
             }
-            Sight::Missing | Sight::Forbidden => None,
+            SourceView::Missing | SourceView::Forbidden => None,
         };
         self.config.selection.rule(source, flags)
     }
 
-    pub fn watches(&self, source: &SourceKey, sight: &Sight) -> Finding {
-        let (managed, rule) = (self.managed(), self.rule(source, sight));
-        let why = rule.map_or_else(|why| self.excuse(source, why), |rule| self.cite(source.kind, rule));
-        // A stopped operator's records may be out of date.
-        let recorded = self.status().filter(|_| self.install.running.answer != Answer::No);
-        let recorded = recorded.map(|_| self.record(source).is_some());
+    pub fn watches(&self, source: &SourceKey, view: &SourceView) -> Finding {
+        let managed = self.managed();
+        let rule = self.rule(source, view);
+        let why = match rule {
+            Ok(rule) => self.why_watched(source.kind, rule),
+            Err(unwatched) => self.why_unwatched(source, unwatched),
+        };
+        // A stopped operator's records miss every edit since it stopped, so they could show a source as watched that
+        // has been given the ignore annotation since.
+        let has_current_records = self.status().is_some() && self.install.running.answer != Answer::No;
+        let recorded = if has_current_records { Some(self.record(source).is_some()) } else { None };
         if managed.answer == Answer::No {
             return Finding::no("the workload is not managed");
         }
@@ -173,15 +139,17 @@ impl Subject {
         let names = &self.operator_config().annotations;
         let flag = if rule == Ok(Rule::Search) { &names.search_match } else { &names.ignore };
         let unseen = format!("you may not get it to look for {flag}");
-        match (rule, sight, recorded) {
+        match (rule, view, recorded) {
             (Err(_), ..) => Finding::no(why),
-            (_, Sight::Forbidden, Some(false)) => Finding::no(format!("the operator does not record it; {unseen}")),
-            (_, Sight::Forbidden, None) => Finding::unknown(unseen),
+            (_, SourceView::Forbidden, Some(false)) => {
+                Finding::no(format!("the operator does not record it; {unseen}"))
+            }
+            (_, SourceView::Forbidden, None) => Finding::unknown(unseen),
             _ => Finding { answer: managed.answer, why },
         }
     }
 
-    fn cite(&self, kind: SourceKind, rule: Rule) -> String {
+    fn why_watched(&self, kind: SourceKind, rule: Rule) -> String {
         let names = &self.operator_config().annotations;
         match rule {
             Rule::Named => format!("named in {}", names.typed(kind).named),
@@ -192,8 +160,10 @@ impl Subject {
         }
     }
 
-    fn excuse(&self, source: &SourceKey, why: Unwatched) -> String {
-        let (scope, names, kind) = (&self.operator_config().scope, &self.operator_config().annotations, source.kind);
+    fn why_unwatched(&self, source: &SourceKey, why: Unwatched) -> String {
+        let scope = &self.operator_config().scope;
+        let names = &self.operator_config().annotations;
+        let kind = source.kind;
         match why {
             Unwatched::Excluded => format!("named in {}", names.typed(kind).exclude),
             Unwatched::Ignored => format!("it has {}", names.ignore),
@@ -203,9 +173,10 @@ impl Subject {
             Unwatched::NoMatch => format!("it lacks {}: \"true\"", names.search_match),
             Unwatched::NoRule if scope.sources.contains(&kind) => {
                 let used = self.uses().iter().any(|(used, _)| used == source);
-                match !used && self.volumes().contains(source) {
-                    true => "no container mounts its volume".to_owned(),
-                    false => "no annotation selects it".to_owned(),
+                if !used && self.volumes().contains(source) {
+                    "no container mounts its volume".to_owned()
+                } else {
+                    "no annotation selects it".to_owned()
                 }
             }
             Unwatched::NoRule if kind == SourceKind::SecretProviderClass => {
@@ -247,19 +218,19 @@ mod tests {
     fn a_source_that_cannot_be_read_is_judged_by_a_running_operators_record_or_not_at_all() {
         for (recorded, expected) in [(Some(true), Yes), (Some(false), No), (None, Unknown)] {
             let mut web = web("reloader.stakater.com/search", recorded);
-            assert_eq!(web.watches(&db(), &Sight::Forbidden).answer, expected);
+            assert_eq!(web.watches(&db(), &SourceView::Forbidden).answer, expected);
             Rc::get_mut(&mut web.install).unwrap().running = Finding::no("");
-            assert_eq!(web.watches(&db(), &Sight::Forbidden).answer, Unknown);
+            assert_eq!(web.watches(&db(), &SourceView::Forbidden).answer, Unknown);
         }
     }
 
     #[test]
-    fn without_the_published_rules_the_record_overrules_the_defaults() {
+    fn without_the_published_config_the_record_overrules_the_defaults() {
         let cases = [("example.com/auto", Some(true), Yes), ("reloader.stakater.com/auto", Some(false), No)];
         for (annotation, recorded, expected) in cases.into_iter().chain([("example.com/auto", None, Unknown)]) {
             let mut web = web(annotation, recorded);
             Rc::get_mut(&mut web.install).unwrap().published = false;
-            assert_eq!(web.watches(&db(), &Sight::Present(json!({}))).answer, expected);
+            assert_eq!(web.watches(&db(), &SourceView::Present(json!({}))).answer, expected);
         }
     }
 }

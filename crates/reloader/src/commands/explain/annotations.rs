@@ -9,39 +9,42 @@ use strsim::damerau_levenshtein;
 
 use crate::commands::subject::Subject;
 
-/// A key this close to one of ours is taken for a slip, whatever its domain.
-const SLIP: usize = 2;
+/// A key this close to one of ours is taken for a typo, whatever its domain.
+const MAX_TYPO_DISTANCE: usize = 2;
 
 /// A key in one of our domains is taken to mean one of ours this close to it.
-const RESEMBLANCE: usize = 8;
+const MAX_DISTANCE_IN_OUR_DOMAINS: usize = 8;
 
 /// Where metadata was found.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub enum Location {
     /// The workload or its pod template.
     Workload,
-    /// Between the two, as a CronJob's `jobTemplate` is.
-    Between,
+    /// A CronJob's `jobTemplate`.
+    JobTemplate,
     Source,
     Namespace,
 }
 
-/// The annotations that users write, each with its place, in the same order for any names.
-fn known(names: &AnnotationNames) -> impl Iterator<Item = (&str, Place)> {
-    let on_sources = [&*names.search_match, &names.ignore].map(|name| (name, Place::Source));
-    names.on_workloads().map(|name| (name, Place::Workload)).chain(on_sources)
+/// The annotations that users write, each with its location, in the same order for any names.
+fn known(names: &AnnotationNames) -> impl Iterator<Item = (&str, Location)> {
+    let on_sources = [&*names.search_match, &names.ignore].map(|name| (name, Location::Source));
+    names.on_workloads().map(|name| (name, Location::Workload)).chain(on_sources)
 }
 
 fn keys(map: &Value) -> impl Iterator<Item = &str> {
     map.as_object().into_iter().flatten().map(|(key, _)| key.as_str())
 }
 
-/// What is wrong with one annotation's key in this place.
-fn fault(names: &AnnotationNames, place: Place, key: &str) -> Option<String> {
-    if let Some((_, home)) = known(names).find(|(name, _)| *name == key) {
-        let fits = home == place || place == Place::Namespace && key == annotation::HOLD;
-        let home = if home == Place::Source { "the ConfigMap or Secret" } else { "the workload" };
-        return (!fits).then(|| format!("has no effect there; it belongs on {home}"));
+/// What is wrong with one annotation's key in this location.
+fn problem(names: &AnnotationNames, location: Location, key: &str) -> Option<String> {
+    if let Some((_, expected)) = known(names).find(|(name, _)| *name == key) {
+        let fits = expected == location || (location == Location::Namespace && key == annotation::HOLD);
+        if fits {
+            return None;
+        }
+        let expected = if expected == Location::Source { "the ConfigMap or Secret" } else { "the workload" };
+        return Some(format!("has no effect there; it belongs on {expected}"));
     }
     let defaults = AnnotationNames::default();
     if let Some((_, (renamed, _))) = known(&defaults).zip(known(names)).find(|((default, _), _)| *default == key) {
@@ -57,12 +60,12 @@ fn fault(names: &AnnotationNames, place: Place, key: &str) -> Option<String> {
     let ours = domain.contains("reloader.stakater") || domain.ends_with("reloader.rs");
     // The right name under the wrong one of our domains is far away by letters.
     let last_part = |name: &str| name.rsplit('/').next().map(str::to_owned);
-    let namesake = known(names).map(|(name, _)| name).find(|name| last_part(name) == last_part(&key));
+    let same_name = known(names).map(|(name, _)| name).find(|name| last_part(name) == last_part(&key));
     let meant = match distance {
-        ..=SLIP => Some(nearest),
+        ..=MAX_TYPO_DISTANCE => Some(nearest),
         _ if !ours => return None,
-        ..=RESEMBLANCE if namesake.is_none() || last_part(nearest) == last_part(&key) => Some(nearest),
-        _ => namesake,
+        ..=MAX_DISTANCE_IN_OUR_DOMAINS if same_name.is_none() || last_part(nearest) == last_part(&key) => Some(nearest),
+        _ => same_name,
     };
     Some(meant.map_or("is unknown to the operator".to_owned(), |it| {
         format!("is unknown to the operator; did you mean {it}?")
@@ -70,46 +73,83 @@ fn fault(names: &AnnotationNames, place: Place, key: &str) -> Option<String> {
 }
 
 /// What is wrong with the metadata of `what`. No value is quoted: a Secret's annotations can hold its data.
-pub fn check(operator_config: &OperatorConfig, place: Place, what: &str, metadata: &Value) -> Vec<String> {
+pub fn check(operator_config: &OperatorConfig, location: Location, what: &str, metadata: &Value) -> Vec<String> {
     let names = &operator_config.annotations;
-    let annotations = keys(&metadata["annotations"]).filter_map(|key| {
-        let is_switch = place == Place::Source && [&names.search_match, &names.ignore].iter().any(|it| *it == key);
-        let unread = is_switch && !matches!(metadata["annotations"][key].as_str(), Some("true" | "false"));
-        let unread = unread.then(|| "counts as false; only \"true\" turns it on".to_owned());
-        Some(format!("{key} on {what} {}", fault(names, place, key).or(unread)?))
-    });
-    let labels = keys(&metadata["labels"]).filter(|key| known(names).any(|(name, _)| name == *key));
-    let labels = labels.filter(|key| metadata["annotations"][key].is_null() && place != Place::Namespace);
-    annotations.chain(labels.map(|key| format!("{key} on {what} is a label, and must be an annotation"))).collect()
+    let mut warnings = Vec::new();
+    for key in keys(&metadata["annotations"]) {
+        let is_switch = location == Location::Source && (key == names.search_match || key == names.ignore);
+        if let Some(problem) = problem(names, location, key) {
+            warnings.push(format!("{key} on {what} {problem}"));
+        } else if is_switch && !matches!(metadata["annotations"][key].as_str(), Some("true" | "false")) {
+            warnings.push(format!("{key} on {what} counts as false; only \"true\" turns it on"));
+        }
+    }
+    if location != Location::Namespace {
+        for key in keys(&metadata["labels"]) {
+            if known(names).any(|(name, _)| name == key) && metadata["annotations"][key].is_null() {
+                warnings.push(format!("{key} on {what} is a label, and must be an annotation"));
+            }
+        }
+    }
+    warnings
 }
 
 /// What is wrong with the annotations on a workload, within it and on its namespace.
 pub fn of_workload(subject: &Subject) -> Vec<String> {
-    let (operator_config, object) = (subject.operator_config(), &subject.object);
-    let job_template =
-        (subject.workload.kind.family == Family::CronJob).then(|| &object["spec"]["jobTemplate"]["metadata"]);
-    let places = [
-        (Place::Workload, "the workload", &object["metadata"]),
-        (Place::Between, "the job template", job_template.unwrap_or(&Value::Null)),
-        (Place::Workload, "the pod template", &subject.template["metadata"]),
-        (Place::Namespace, "the namespace", &subject.namespace),
+    let operator_config = subject.operator_config();
+    let object = &subject.object;
+    let job_template = if subject.workload.kind.family == Family::CronJob {
+        &object["spec"]["jobTemplate"]["metadata"]
+    } else {
+        &Value::Null
+    };
+    let locations = [
+        (Location::Workload, "the workload", &object["metadata"]),
+        (Location::JobTemplate, "the job template", job_template),
+        (Location::Workload, "the pod template", &subject.template["metadata"]),
+        (Location::Namespace, "the namespace", &subject.namespace),
     ];
-    let faults = places.into_iter().flat_map(|(place, what, metadata)| check(operator_config, place, what, metadata));
-    faults.chain(overruled(subject)).collect()
+    let problems =
+        locations.into_iter().flat_map(|(location, what, metadata)| check(operator_config, location, what, metadata));
+    problems.chain(overridden(subject)).collect()
 }
 
 /// The annotations of the pod template that those of the workload keep from being read.
-fn overruled(subject: &Subject) -> impl Iterator<Item = String> {
-    let (names, kinds) = (&subject.operator_config().annotations, &subject.operator_config().scope.sources);
-    let [own, template] = [&subject.object, &subject.template].map(|it| &it["metadata"]["annotations"]);
-    let differing = names.on_workloads().filter(move |key| !template[key].is_null() && template[key] != own[key]);
-    differing.filter_map(move |key| {
-        let groups =
-            kinds.iter().map(|kind| names.typed(*kind)).map(|it| [it.named, &names.search, &names.auto, it.auto]);
-        let rivals = groups.filter(|group| group.contains(&key)).map(|it| it.into_iter().find(|it| !own[it].is_null()));
-        let rival = if own[key].is_null() { *rivals.collect::<Option<Vec<_>>>()?.first()? } else { key };
-        Some(format!("{key} on the pod template is not read, since the workload has {rival}"))
-    })
+fn overridden(subject: &Subject) -> Vec<String> {
+    let operator_config = subject.operator_config();
+    let own = &subject.object["metadata"]["annotations"];
+    let template = &subject.template["metadata"]["annotations"];
+    let mut warnings = Vec::new();
+    for key in operator_config.annotations.on_workloads() {
+        if !template[key].is_null()
+            && template[key] != own[key]
+            && let Some(winner) = overriding_key(operator_config, own, key)
+        {
+            warnings.push(format!("{key} on the pod template is not read, since the workload has {winner}"));
+        }
+    }
+    warnings
+}
+
+/// The annotation among the workload's `own` that keeps `key` on the pod template from being read.
+///
+/// Each kind of source has a group of opt-in annotations, which is read from the pod template only if the workload has
+/// none of the group. A key in several groups, such as `auto`, still counts while one of them is read from there.
+fn overriding_key<'a>(operator_config: &'a OperatorConfig, own: &Value, key: &'a str) -> Option<&'a str> {
+    if !own[key].is_null() {
+        return Some(key);
+    }
+    let names = &operator_config.annotations;
+    let mut first = None;
+    for kind in &operator_config.scope.sources {
+        let typed = names.typed(*kind);
+        let group = [typed.named, &names.search, &names.auto, typed.auto];
+        if group.contains(&key) {
+            let on_workload = group.into_iter().find(|name| !own[name].is_null())?;
+            first = first.or(Some(on_workload));
+        }
+    }
+    first
 }
 
 #[cfg(test)]
@@ -119,11 +159,11 @@ mod tests {
     use super::*;
 
     fn on_workload(key: &str) -> Option<String> {
-        fault(&AnnotationNames::default(), Place::Workload, key)
+        problem(&AnnotationNames::default(), Location::Workload, key)
     }
 
     #[test]
-    fn a_slip_is_traced_to_the_annotation_that_was_meant() {
+    fn a_typo_is_traced_to_the_annotation_that_was_meant() {
         for (written, meant) in [
             ("reloader.stakater.com/atuo", "reloader.stakater.com/auto"),
             ("reloader.stakter.com/auto", "reloader.stakater.com/auto"),
@@ -139,21 +179,21 @@ mod tests {
     }
 
     #[test]
-    fn right_annotations_and_other_tools_are_left_in_peace() {
+    fn right_annotations_and_other_tools_are_not_reported() {
         let names = AnnotationNames::default();
         let others =
             ["forecastle.stakater.com/expose", "example.com/auto", annotation::LAST_RELOADED_FROM, &names.paused_at];
         for key in names.on_workloads().chain(others) {
             assert_eq!(on_workload(key), None, "{key}");
         }
-        assert_eq!(fault(&names, Place::Namespace, annotation::HOLD), None);
+        assert_eq!(problem(&names, Location::Namespace, annotation::HOLD), None);
     }
 
     #[test]
     fn a_default_name_is_useless_once_the_install_has_renamed_it() {
         let names = AnnotationNames { secret: "example.com/secrets".to_owned(), ..AnnotationNames::default() };
-        let fault = fault(&names, Place::Workload, "secret.reloader.stakater.com/reload");
-        assert_eq!(fault.unwrap(), "has no effect; this install reads example.com/secrets in its place");
+        let problem = problem(&names, Location::Workload, "secret.reloader.stakater.com/reload");
+        assert_eq!(problem.unwrap(), "has no effect; this install reads example.com/secrets in its location");
     }
 
     #[test]

@@ -6,8 +6,8 @@ use reloader_api::{Outcome, Phase, ReloadStateStatus};
 use serde::Serialize;
 
 use crate::commands::{
+    finding::{Answer, Finding},
     output::{self, BAD, DOUBTFUL, GOOD, HEADING, PLAIN, Table, paint},
-    watching::{Answer, Finding},
 };
 
 #[derive(Serialize)]
@@ -23,11 +23,11 @@ pub struct Report {
 }
 
 #[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Operator {
     pub install: Option<String>,
     pub running: Finding,
-    pub rules_known: bool,
+    #[serde(rename = "rulesKnown")]
+    pub config_known: bool,
 }
 
 #[derive(Serialize)]
@@ -45,26 +45,26 @@ impl Report {
     fn summary(&self) -> Table {
         let mut table = Table::default();
         let mut line = |name: &str, style, text: String| table.row([(HEADING, format!("{name}:")), (style, text)]);
-        let tone = |answer| match answer {
+        let style_of = |answer| match answer {
             Answer::Yes => PLAIN,
             Answer::Unknown => DOUBTFUL,
             Answer::No => BAD,
         };
         line("Workload", PLAIN, format!("{} in namespace {}", self.workload, self.namespace));
-        let Operator { install, running, rules_known } = &self.operator;
+        let Operator { install, running, config_known } = &self.operator;
         let state = match running.answer {
             Answer::Yes => "running",
             Answer::Unknown => "unknown whether it runs",
             Answer::No => "not running",
         };
         let name = install.as_ref().map(|name| format!("{name}, ")).unwrap_or_default();
-        line("Operator", tone(running.answer), format!("{name}{state} ({})", running.why));
-        if !rules_known {
+        line("Operator", style_of(running.answer), format!("{name}{state} ({})", running.why));
+        if !config_known {
             line("Rules", DOUBTFUL, "unknown, so the defaults are assumed".to_owned());
         }
         match self.managed.answer {
             Answer::Yes => line("Managed", PLAIN, "yes".to_owned()),
-            answer => line("Managed", tone(answer), format!("{answer} ({})", self.managed.why)),
+            answer => line("Managed", style_of(answer), format!("{answer} ({})", self.managed.why)),
         }
         if let Some(reload) = &self.reload {
             line("Reload", PLAIN, reload.clone());
@@ -77,7 +77,9 @@ impl Report {
         };
         let stale = if running.answer == Answer::No { ", when the operator last ran" } else { "" };
         line("State", style, format!("{} ({}){stale}", status.phase, status.reason));
-        if let Some(pending) = status.pending.as_ref().filter(|_| status.phase != Phase::Stalled) {
+        if let Some(pending) = &status.pending
+            && status.phase != Phase::Stalled
+        {
             for change in &pending.changes {
                 line("Pending", PLAIN, change.to_string());
             }
@@ -133,6 +135,9 @@ impl fmt::Display for Report {
         if !self.warnings.is_empty() {
             writeln!(f, "\n{}", paint(HEADING, "WARNINGS"))?;
         }
-        self.warnings.iter().try_for_each(|warning| writeln!(f, "- {}", paint(DOUBTFUL, warning)))
+        for warning in &self.warnings {
+            writeln!(f, "- {}", paint(DOUBTFUL, warning))?;
+        }
+        Ok(())
     }
 }

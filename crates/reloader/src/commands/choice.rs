@@ -9,12 +9,12 @@ use reloader_core::{
     state::{Key, State},
 };
 
-use crate::commands::{
+use super::{
     cluster::Cluster,
+    finding::Answer,
     install::InstallName,
     output,
     target::{self, Target},
-    watching::Answer,
 };
 
 #[derive(clap::Args)]
@@ -40,7 +40,7 @@ pub struct Chosen {
     /// Its state when it was chosen. It may be too new to have one.
     pub state: Option<State>,
     /// The sources through which it was chosen; none if it was chosen for itself.
-    pub through: Vec<SourceKey>,
+    pub via_sources: Vec<SourceKey>,
 }
 
 impl Chosen {
@@ -50,12 +50,13 @@ impl Chosen {
             name: name.to_owned(),
             key: Key::of(kind, namespace, name),
             state,
-            through: Vec::new(),
+            via_sources: Vec::new(),
         }
     }
 
     fn of(state: State) -> Option<Self> {
-        let (workload, namespace) = (state.spec.as_ref()?.workload.clone(), state.meta.namespace.clone());
+        let workload = state.spec.as_ref()?.workload.clone();
+        let namespace = state.meta.namespace.clone();
         Some(Self::new(&target::kind_of(&workload)?, &namespace, &workload.name, Some(state)))
     }
 
@@ -67,15 +68,16 @@ impl Chosen {
 impl Choice {
     pub async fn resolve(&self, cluster: &Cluster) -> anyhow::Result<Vec<Chosen>> {
         if self.all {
-            let mut states = cluster.states((!self.all_namespaces).then_some(&cluster.namespace)).await?;
+            let namespace = if self.all_namespaces { None } else { Some(cluster.namespace.as_str()) };
+            let mut states = cluster.states(namespace).await?;
             states.retain(|state| cluster.install.is_none() || cluster.install == InstallName::of(state));
-            let place = if self.all_namespaces {
+            let location = if self.all_namespaces {
                 "any namespace".to_owned()
             } else {
                 format!("namespace {}", cluster.namespace)
             };
             let owner = cluster.install.as_ref().map(|name| format!(" of the install {name}")).unwrap_or_default();
-            ensure!(!states.is_empty(), "there is no ReloadState{owner} in {place}");
+            ensure!(!states.is_empty(), "there is no ReloadState{owner} in {location}");
             return Ok(states.into_iter().filter_map(Chosen::of).collect());
         }
         let mut all: BTreeMap<Key, Chosen> = BTreeMap::new();
@@ -87,9 +89,10 @@ impl Choice {
                 }
                 Target::Source(source) => {
                     for chosen in watchers(cluster, &source).await? {
-                        let known = all.contains_key(&chosen.key);
-                        let through = &mut all.entry(chosen.key.clone()).or_insert(chosen).through;
-                        through.extend((!known || !through.is_empty()).then(|| source.clone()));
+                        let named_itself = all.get(&chosen.key).is_some_and(|known| known.via_sources.is_empty());
+                        if !named_itself {
+                            all.entry(chosen.key.clone()).or_insert(chosen).via_sources.push(source.clone());
+                        }
                     }
                 }
             }
@@ -107,19 +110,22 @@ async fn workload(cluster: &Cluster, kind: &Arc<Kind>, name: &str) -> anyhow::Re
     Ok(Chosen::new(kind, &cluster.namespace, name, state))
 }
 
-/// The workloads count and not just the states, which may not have caught up with a deploy.
+/// The workloads that watch a source. It reads the workloads as well as the states: just after a deploy that adds the
+/// source, no state records it yet, and `wait` would pass over that workload.
 async fn watchers(cluster: &Cluster, source: &SourceKey) -> anyhow::Result<Vec<Chosen>> {
-    let survey = cluster.survey(source, Some(&cluster.namespace)).await?;
-    let gap = survey.gap();
-    let watching = survey.users.into_iter().filter(|(subject, sight)| {
-        let selected = subject.managed().answer != Answer::No && subject.rule(source, sight).is_ok();
+    let consumers = cluster.find_consumers(source, Some(&cluster.namespace)).await?;
+    let warning = consumers.warning();
+    let watching = consumers.visible.into_iter().filter(|(subject, view)| {
+        let selected = subject.managed().answer != Answer::No && subject.rule(source, view).is_ok();
         selected || subject.record(source).is_some()
     });
     let seen =
         watching.map(|(it, _)| Chosen::new(&it.workload.kind, &cluster.namespace, &it.workload.meta.name, it.state));
-    let chosen: Vec<_> = seen.chain(survey.hidden.into_iter().filter_map(Chosen::of)).collect();
+    let chosen: Vec<_> = seen.chain(consumers.hidden.into_iter().filter_map(Chosen::of)).collect();
     if chosen.is_empty() {
-        gap.iter().for_each(|gap| output::complain("warning", gap));
+        if let Some(warning) = warning {
+            output::complain("warning", warning);
+        }
         bail!("no workload watches {} in namespace {}; `impact` says why", target::label(source), cluster.namespace);
     }
     Ok(chosen)

@@ -10,7 +10,7 @@ use super::output::{self, Format, GOOD, PLAIN};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Ending {
+pub enum ResultKind {
     Current,
     Released,
     Skipped,
@@ -25,19 +25,19 @@ pub enum Ending {
 struct Entry {
     namespace: String,
     workload: String,
-    result: Ending,
+    result: ResultKind,
     message: String,
 }
 
-pub struct Ledger {
+pub struct Results {
     format: Format,
-    names_namespaces: bool,
+    show_namespaces: bool,
     entries: Vec<Entry>,
 }
 
-impl Ledger {
-    pub fn new(format: Format, names_namespaces: bool) -> Self {
-        Self { format, names_namespaces, entries: Vec::new() }
+impl Results {
+    pub fn new(format: Format, show_namespaces: bool) -> Self {
+        Self { format, show_namespaces, entries: Vec::new() }
     }
 
     /// A line for people only.
@@ -50,7 +50,7 @@ impl Ledger {
 
     /// How a workload is called in a line.
     pub fn label(&self, namespace: &str, workload: &str) -> String {
-        if self.names_namespaces { format!("{workload} in {namespace}") } else { workload.to_owned() }
+        if self.show_namespaces { format!("{workload} in {namespace}") } else { workload.to_owned() }
     }
 
     pub fn has(&self, namespace: &str, workload: &str) -> bool {
@@ -61,13 +61,14 @@ impl Ledger {
         self.entries.is_empty()
     }
 
-    pub fn record(&mut self, namespace: &str, workload: &str, result: Ending, message: String) {
+    pub fn record(&mut self, namespace: &str, workload: &str, result: ResultKind, message: String) {
         let label = self.label(namespace, workload);
-        if result == Ending::Failed {
+        if result == ResultKind::Failed {
             output::complain("error", format_args!("{label}: {message}"));
         } else if self.format == Format::Text {
-            let style = if result == Ending::Unchanged { PLAIN } else { GOOD };
-            let (label, word) = (output::printable(&label), output::paint(style, &result.to_string()));
+            let style = if result == ResultKind::Unchanged { PLAIN } else { GOOD };
+            let label = output::printable(&label);
+            let word = output::paint(style, &result.to_string());
             output::print(format_args!("{label} {word}: {}\n", output::printable(&message))).ok();
         }
         self.entries.push(Entry { namespace: namespace.to_owned(), workload: workload.to_owned(), result, message });
@@ -77,7 +78,7 @@ impl Ledger {
         if self.format == Format::Json {
             output::print_json(&serde_json::json!({ "workloads": self.entries }))?;
         }
-        let failed = self.entries.iter().any(|entry| entry.result == Ending::Failed);
+        let failed = self.entries.iter().any(|entry| entry.result == ResultKind::Failed);
         Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 }

@@ -1,0 +1,59 @@
+//! How a subcommand's request to the API server fails.
+
+use crate::{
+    api::{ApiError, Failure},
+    retry::Retry,
+};
+
+/// A failed request, in words that name the cause.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct CliError {
+    message: String,
+    error: Box<ApiError>,
+}
+
+impl CliError {
+    /// `server` is the API server's host and port.
+    pub fn new(error: ApiError, server: &str) -> Self {
+        let message = match &error.failure {
+            failure @ (Failure::Timeout | Failure::Transport(_)) => {
+                format!("cannot reach the API server at {server}: {failure}")
+            }
+            Failure::Status { code: 401, .. } => format!("the API server at {server} rejects your credentials"),
+            // Any other 403 comes from admission, whose own message says more.
+            Failure::Status { code: 403, message, .. }
+                if (message.contains(" cannot ") && message.contains(" resource ")) || message == "403 Forbidden" =>
+            {
+                format!("you may not {} {}", error.verb, error.what)
+            }
+            _ => error.to_string(),
+        };
+        Self { message, error: Box::new(error) }
+    }
+
+    pub fn code(&self) -> Option<u16> {
+        self.error.code()
+    }
+
+    /// The same, with why the request was needed.
+    pub fn because(self, purpose: &str) -> Self {
+        Self { message: format!("{}, {purpose}", self.message), ..self }
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
+    }
+
+    pub fn is_transient(&self) -> bool {
+        self.error.is_transient()
+    }
+}
+
+/// `Ok(None)` where the user lacks the right.
+pub fn if_allowed<T>(result: Result<T, CliError>) -> Result<Option<T>, CliError> {
+    match result {
+        Err(error) if error.is_forbidden() => Ok(None),
+        result => result.map(Some),
+    }
+}
