@@ -61,7 +61,8 @@ impl Command {
             Self::Crd => output::print(serde_saphyr::to_string(&reloader_api::crd())?)?,
             Self::Completions { shell } => {
                 // The generator panics on a closed pipe.
-                let (mut interface, mut script) = (interface(), Vec::new());
+                let mut interface = interface();
+                let mut script = Vec::new();
                 let name = interface.get_name().to_owned();
                 clap_complete::generate(shell, &mut interface, name, &mut script);
                 output::print(String::from_utf8_lossy(&script))?;

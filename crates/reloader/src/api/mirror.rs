@@ -151,7 +151,7 @@ impl<M: Mirror> Reflector<'_, M> {
         let can_resume = result.as_ref().err().is_none_or(|error| {
             matches!(error.failure, Failure::Timeout | Failure::Transport(_) | Failure::Status { code: 429, .. })
         });
-        self.position = can_resume.then_some(watch.version);
+        self.position = if can_resume { Some(watch.version) } else { None };
         if began.elapsed() >= MIN_HEALTHY_WATCH {
             self.backoff = Backoff::default();
             if let (Ok(()), Some(opened)) = (&result, watch.opened) {

@@ -96,7 +96,7 @@ async fn explain(cluster: &Cluster, subject: &Subject) -> Result<Report, CliErro
             config_known: install.published,
         },
         managed,
-        reload: is_candidate.then(|| subject.effect()),
+        reload: if is_candidate { Some(subject.effect()) } else { None },
         sources: views.iter().map(|(source, view)| row(subject, source, view)).collect(),
         status: subject.status().cloned(),
         warnings,
@@ -147,7 +147,7 @@ async fn state_warning(cluster: &Cluster, subject: &Subject) -> Result<Option<St
     let install = &subject.install;
     if let Some(owner) = subject.state.as_ref().and_then(InstallName::of) {
         let foreign = install.name.as_ref().is_some_and(|name| *name != owner);
-        return Ok(foreign.then(|| format!("the ReloadState belongs to the install {owner}")));
+        return Ok(if foreign { Some(format!("the ReloadState belongs to the install {owner}")) } else { None });
     }
     let key = Key::of(&subject.workload.kind, &cluster.namespace, &subject.workload.meta.name);
     Ok(match cluster.state(&key).await {

@@ -131,7 +131,7 @@ fn row(subject: &Subject, source: &SourceKey, view: &SourceView) -> Row {
         watched: answer,
         why,
         restarts: if subject.restarts() { answer } else { Answer::No },
-        reload: watched.then(|| subject.effect()),
+        reload: if watched { Some(subject.effect()) } else { None },
         keys,
     }
 }

@@ -31,7 +31,7 @@ const CONCURRENCY: usize = 8;
 /// The least time between two reads of a state.
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
-/// What each workload of a batch adds to that time, so that a large batch makes no more reads a second.
+/// What each workload of a batch adds to that time, so that a large batch does not flood the API server.
 const POLL_INTERVAL_PER_WORKLOAD: Duration = Duration::from_millis(10);
 
 /// How a request ended, and the same in words.

@@ -10,7 +10,8 @@ use super::{cluster::Cluster, error::CliError, finding::Finding};
 
 /// Judges the namespace `name`. `metadata` is that of its Namespace, if the user may read it.
 pub fn of(scope: &Scope, name: &str, metadata: Option<&Value>) -> NamespaceScope {
-    let parse = |metadata| NamespaceInfo::parse(json!({ "metadata": metadata }).to_string().as_bytes(), scope).ok();
+    let parse =
+        |metadata: &Value| NamespaceInfo::parse(json!({ "metadata": metadata }).to_string().as_bytes(), scope).ok();
     NamespaceScope::of(scope, name, metadata.and_then(parse).as_ref())
 }
 

@@ -193,7 +193,7 @@ mod tests {
     fn a_default_name_is_useless_once_the_install_has_renamed_it() {
         let names = AnnotationNames { secret: "example.com/secrets".to_owned(), ..AnnotationNames::default() };
         let problem = problem(&names, Location::Workload, "secret.reloader.stakater.com/reload");
-        assert_eq!(problem.unwrap(), "has no effect; this install reads example.com/secrets in its location");
+        assert_eq!(problem.unwrap(), "has no effect; this install reads example.com/secrets in its place");
     }
 
     #[test]
