@@ -17,8 +17,9 @@ use serde_json::{Value, json};
 use crate::cluster::Cluster;
 use crate::json;
 use crate::manifest::{deployment, object};
+use crate::sentinel::SENTINEL;
 use crate::wait::eventually;
-use crate::world::{SENTINEL, World};
+use crate::world::World;
 
 type Mutation = dyn Fn(&mut Value) + Send + Sync;
 
@@ -34,7 +35,8 @@ impl MutatingWebhook {
     pub async fn start(world: &World, mutate: impl Fn(&mut Value) + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("a loopback port");
         let webhook = Self { address: listener.local_addr().expect("a bound address"), stopped: Arc::default() };
-        let (tls, stopped) = (tls(world.cluster()).expect("the cluster's certificate"), webhook.stopped.clone());
+        let tls = tls(world.cluster()).expect("the cluster's certificate");
+        let stopped = webhook.stopped.clone();
         let called = Arc::new(AtomicBool::new(false));
         let note_call = called.clone();
         let mutate: Arc<Mutation> = Arc::new(move |template| {
@@ -43,7 +45,8 @@ impl MutatingWebhook {
         });
         thread::spawn(move || {
             for socket in listener.incoming().flatten().take_while(|_| !stopped.load(Ordering::Relaxed)) {
-                let (tls, mutate) = (tls.clone(), mutate.clone());
+                let tls = tls.clone();
+                let mutate = mutate.clone();
                 thread::spawn(move || answer(socket, tls, &*mutate));
             }
         });

@@ -16,6 +16,7 @@ use serde_json::json;
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
 use crate::api::Api;
+use crate::endpoint::Endpoint;
 use crate::kubelet::Kubelet;
 use crate::process::{self, Output, Process, ScratchDir, Signal, read_log, tail};
 use crate::tools::ControlPlane;
@@ -40,24 +41,6 @@ pub struct ClusterOptions {
 impl Default for ClusterOptions {
     fn default() -> Self {
         Self { controllers: true, crd: true }
-    }
-}
-
-/// How to reach an API server.
-#[derive(Clone)]
-pub(crate) struct Endpoint {
-    url: String,
-    certificates: Vec<Vec<u8>>,
-}
-
-impl Endpoint {
-    /// A client that never retries by itself. Its connections belong to the runtime that first uses them.
-    pub fn client(&self, token: Option<&str>) -> kube::Client {
-        let mut config = kube::Config::new(self.url.parse().expect("a loopback URL"));
-        config.root_cert = Some(self.certificates.clone());
-        config.auth_info.token = token.map(Into::into);
-        config.default_retry = false;
-        config.try_into().expect("a client for the local cluster")
     }
 }
 
@@ -91,8 +74,8 @@ impl Cluster {
     /// A cluster of the caller's own. Two run at a time and further callers wait, so never hold one while asking for
     /// another.
     pub async fn dedicated(options: ClusterOptions) -> Result<Arc<Self>> {
-        static PLACES: Semaphore = Semaphore::const_new(2);
-        let permit = PLACES.acquire().await?;
+        static PERMITS: Semaphore = Semaphore::const_new(2);
+        let permit = PERMITS.acquire().await?;
         let mut cluster = Self::start(options).await?;
         cluster.permit = Some(permit);
         Ok(Arc::new(cluster))

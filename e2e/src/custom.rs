@@ -31,7 +31,8 @@ pub enum Extension {
 
 impl Extension {
     fn crds(self) -> Vec<Value> {
-        let (text, number) = (json!({"type": "string"}), json!({"type": "integer"}));
+        let text = json!({"type": "string"});
+        let number = json!({"type": "integer"});
         let time = json!({"type": "string", "format": "date-time"});
         match self {
             Self::Rollouts => {
@@ -147,7 +148,8 @@ impl World {
 
     async fn report(&self, workload: &ObjectRef, failure: Option<&str>) {
         let live = self.get(workload).await;
-        let (generation, replicas) = (&live["metadata"]["generation"], &live["spec"]["replicas"]);
+        let generation = &live["metadata"]["generation"];
+        let replicas = &live["spec"]["replicas"];
         let condition =
             |name| json!([{"type": name, "status": failure.map_or("True", |_| "False"), "message": failure}]);
         let status = match workload.kind.as_str() {

@@ -80,6 +80,7 @@ pub mod chaos;
 pub mod chart;
 mod cluster;
 pub mod custom;
+mod endpoint;
 pub mod hostile;
 mod json;
 pub mod kubelet;
@@ -88,6 +89,7 @@ mod operator;
 pub mod process;
 mod proxy;
 mod receiver;
+mod sentinel;
 mod tools;
 mod wait;
 mod watch;
@@ -100,9 +102,10 @@ pub use manifest::{Manifest, ObjectRef};
 pub use operator::{Operator, OperatorBuilder, Profile, binary, run_reloader};
 pub use proxy::{Fault, Match, Proxy, Request, Rule, Verb};
 pub use receiver::{Answer, Delivery, Receiver};
+pub use sentinel::SENTINEL;
 pub use tools::{Tool, on_path};
 pub use wait::{Observation, TIMEOUT, eventually, eventually_eq, eventually_within, next_second};
-pub use world::{App, Event, SENTINEL, World, state_ref};
+pub use world::{App, Event, World, state_ref};
 
 /// What nearly every test needs.
 pub mod prelude {

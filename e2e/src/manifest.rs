@@ -50,7 +50,7 @@ impl ObjectRef {
     }
 
     /// Picks the spelling of a field for this kind of source.
-    fn spelt(&self, config_map: &'static str, secret: &'static str) -> &'static str {
+    fn field_name(&self, config_map: &'static str, secret: &'static str) -> &'static str {
         match self.kind.as_str() {
             "ConfigMap" => config_map,
             "Secret" => secret,
@@ -246,14 +246,14 @@ impl Manifest {
     /// Uses one key of a source through `env.valueFrom`.
     pub fn env_key(mut self, source: &ObjectRef, key: &str) -> Self {
         let name = format!("{}_{key}", source.name).to_uppercase().replace(['-', '.'], "_");
-        let from = json!({source.spelt("configMapKeyRef", "secretKeyRef"): {"name": source.name, "key": key}});
+        let from = json!({source.field_name("configMapKeyRef", "secretKeyRef"): {"name": source.name, "key": key}});
         push(&mut self.last_container()["env"], json!({"name": name, "valueFrom": from}));
         self
     }
 
     /// Uses a source through `envFrom`.
     pub fn env_from(mut self, source: &ObjectRef) -> Self {
-        let from = json!({source.spelt("configMapRef", "secretRef"): {"name": source.name}});
+        let from = json!({source.field_name("configMapRef", "secretRef"): {"name": source.name}});
         push(&mut self.last_container()["envFrom"], from);
         self
     }
@@ -265,16 +265,18 @@ impl Manifest {
 
     /// Mounts the given keys of a source as a volume.
     pub fn volume_items(self, source: &ObjectRef, keys: &[&str]) -> Self {
-        let mut volume = json!({source.spelt("name", "secretName"): source.name});
+        let mut volume = json!({source.field_name("name", "secretName"): source.name});
         for key in keys {
             push(&mut volume["items"], json!({"key": key, "path": key}));
         }
-        self.mount(json!({source.spelt("configMap", "secret"): volume}))
+        self.mount(json!({source.field_name("configMap", "secret"): volume}))
     }
 
     /// Mounts a source through a projected volume.
     pub fn projected(self, source: &ObjectRef) -> Self {
-        self.mount(json!({"projected": {"sources": [{source.spelt("configMap", "secret"): {"name": source.name}}]}}))
+        self.mount(
+            json!({"projected": {"sources": [{source.field_name("configMap", "secret"): {"name": source.name}}]}}),
+        )
     }
 
     /// Mounts a SecretProviderClass through a CSI volume.

@@ -128,7 +128,9 @@ impl Output {
 
 /// Runs `command` to its end with `stdin` as its input. Dropping the future kills it.
 pub async fn run(command: &mut Command, stdin: &str) -> Result<Output> {
-    let (mut input, stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?);
+    let mut input = tempfile::tempfile()?;
+    let stdout = tempfile::tempfile()?;
+    let stderr = tempfile::tempfile()?;
     input.write_all(stdin.as_bytes())?;
     input.rewind()?;
     command.stdin(input).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);

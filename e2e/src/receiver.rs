@@ -15,8 +15,8 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 
 use crate::background::{self, Task};
+use crate::sentinel::SENTINEL;
 use crate::wait::eventually;
-use crate::world::SENTINEL;
 
 /// How a [`Receiver`] answers.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -154,7 +154,9 @@ async fn receive(request: http::Request<Incoming>, state: Arc<Mutex<State>>) -> 
     }
     let answer = {
         let State { answer, deliveries } = &mut *state.lock();
-        let (method, target, headers) = (head.method, head.uri.to_string(), head.headers);
+        let method = head.method;
+        let target = head.uri.to_string();
+        let headers = head.headers;
         deliveries.push(Delivery { method, target, headers, body, answer: answer.clone() });
         answer.clone()
     };

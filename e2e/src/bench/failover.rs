@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::{Subject, cluster, row};
+use super::harness::{Subject, cluster, row};
 use crate::process::Signal;
 
 pub async fn measure(subject: &Subject) -> Result<()> {

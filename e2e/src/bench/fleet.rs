@@ -14,7 +14,7 @@ use crate::watch::{Change, follow};
 use crate::{Api, Cluster, Operator};
 
 /// How long the slowest operator may take over anything.
-const PATIENCE: Duration = Duration::from_secs(900);
+const MAX_WAIT: Duration = Duration::from_secs(900);
 
 /// Does the work for each number below `count`, 16 at a time.
 pub async fn in_parallel<F: Future>(count: usize, work: impl Fn(usize) -> F) {
@@ -34,8 +34,10 @@ impl Fleet {
         api.create(object("v1", "Namespace", namespace)).await;
         let (sender, patches) = watch::channel(HashMap::new());
         let note = move |object: &Value| {
-            let (name, generation) = (&object["metadata"]["name"], &object["metadata"]["generation"]);
-            let (name, generation) = (name.as_str().unwrap_or_default().to_owned(), generation.as_u64().unwrap_or(1));
+            let name = &object["metadata"]["name"];
+            let generation = &object["metadata"]["generation"];
+            let name = name.as_str().unwrap_or_default().to_owned();
+            let generation = generation.as_u64().unwrap_or(1);
             sender.send_modify(|patches| _ = patches.insert(name, generation - 1));
         };
         let path = format!("/apis/apps/v1/namespaces/{namespace}/deployments");
@@ -51,9 +53,10 @@ impl Fleet {
     pub async fn time(&self, count: usize, cause: impl Future) -> Result<Duration> {
         let total = |patches: &HashMap<String, u64>| patches.values().sum::<u64>();
         let mut patches = self.patches.clone();
-        let (wanted, began) = (total(&patches.borrow()) + count as u64, Instant::now());
+        let wanted = total(&patches.borrow()) + count as u64;
+        let began = Instant::now();
         let patched = async {
-            let seen = tokio::time::timeout(PATIENCE, patches.wait_for(|patches| total(patches) >= wanted)).await;
+            let seen = tokio::time::timeout(MAX_WAIT, patches.wait_for(|patches| total(patches) >= wanted)).await;
             seen.context("the Deployments were not patched")??;
             Ok(began.elapsed())
         };
@@ -75,7 +78,7 @@ impl Fleet {
             if tokio::time::timeout(Duration::from_millis(50), patched).await.is_ok() {
                 break;
             }
-            anyhow::ensure!(operator.is_running() && began.elapsed() < PATIENCE, "no reload:\n{}", operator.logs());
+            anyhow::ensure!(operator.is_running() && began.elapsed() < MAX_WAIT, "no reload:\n{}", operator.logs());
         }
         let took = began.elapsed();
         wait_idle(operator).await?;
@@ -91,7 +94,7 @@ pub async fn wait_idle(operator: &Operator) -> Result<()> {
         Ok(fields.skip(11).take(2).map(str::parse::<u64>).sum::<Result<_, _>>()?)
     };
     let began = Instant::now();
-    while began.elapsed() < PATIENCE {
+    while began.elapsed() < MAX_WAIT {
         let before = ticks()?;
         tokio::time::sleep(Duration::from_secs(2)).await;
         if ticks()? <= before + 1 {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::fleet::{Fleet, wait_idle};
-use super::{Subject, cluster, row};
+use super::harness::{Subject, cluster, row};
 use crate::Manifest;
 use crate::hostile::{
     config_map_of_empty_keys, with_a_megabyte_of_references, with_costly_patterns, with_raw_value_key,
@@ -30,7 +30,8 @@ pub async fn measure(subject: &Subject) -> Result<()> {
 /// The objects reach the operator twice: by a watch, just before the neighbour's edit, and by a list after a restart.
 async fn beside(subject: &Subject, objects: Vec<Manifest>) -> Result<String> {
     let cluster = cluster().await?;
-    let (neighbour, tenant) = (Fleet::new(&cluster, "neighbour").await, Fleet::new(&cluster, "tenant").await);
+    let neighbour = Fleet::new(&cluster, "neighbour").await;
+    let tenant = Fleet::new(&cluster, "tenant").await;
     let source = neighbour.api.create(config_map("config", &[])).await;
     neighbour.api.create(deployment("web").auto().env_from(&source)).await;
     let mut operator = subject.in_cluster(&cluster).direct().prepare().await;

@@ -3,12 +3,13 @@
 use anyhow::Result;
 
 use super::fleet::{Fleet, in_parallel};
-use super::{Subject, cluster, row};
+use super::harness::{Subject, cluster, row};
 use crate::ObjectRef;
 use crate::manifest::{deployment, secret};
 
 pub async fn measure(subject: &Subject, deployments: usize) -> Result<()> {
-    let (cluster, secrets) = (cluster().await?, deployments * 10);
+    let cluster = cluster().await?;
+    let secrets = deployments * 10;
     let fleet = Fleet::new(&cluster, "bench").await;
     let name = |number: usize| format!("secret-{number}");
     in_parallel(secrets, async |number| {
@@ -31,7 +32,8 @@ pub async fn measure(subject: &Subject, deployments: usize) -> Result<()> {
     let second = operator.memory();
 
     let mib = |first: u64, second: u64| first.max(second) as f64 / f64::from(1 << 20);
-    let (settled, peak) = (mib(first.resident, second.resident), mib(first.peak, second.peak));
+    let settled = mib(first.resident, second.resident);
+    let peak = mib(first.peak, second.peak);
     let size = format!("{secrets} Secrets of 8 KiB, {deployments} Deployments");
     row(&format!("Resident memory: {size}"), &format!("{settled:.1} MiB settled, {peak:.1} MiB peak"));
     row(&format!("From a restart to the first reload: {size}"), &format!("{start_up:.2?}"));

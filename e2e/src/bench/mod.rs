@@ -3,16 +3,17 @@
 
 mod failover;
 mod fleet;
+mod harness;
 mod hostile;
 mod memory;
 mod speed;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::{Cluster, ClusterOptions, OperatorBuilder, Profile, binary};
+use self::harness::Subject;
+use crate::{Profile, binary};
 
 /// What to measure.
 #[derive(clap::Args)]
@@ -34,29 +35,6 @@ enum Part {
     Speed,
     Hostile,
     Failover,
-}
-
-/// The operator under measurement.
-struct Subject {
-    program: PathBuf,
-    args: Vec<String>,
-}
-
-impl Subject {
-    fn in_cluster(&self, cluster: &Arc<Cluster>) -> OperatorBuilder {
-        let builder = OperatorBuilder::new(cluster, "default").binary(&self.program);
-        let builder = builder.without("--http-addr").without("--namespaces").without("--debounce");
-        builder.args(&self.args.iter().map(String::as_str).collect::<Vec<_>>())
-    }
-}
-
-/// Without controllers, so that the two cores of a small machine go to the API server and the operator.
-async fn cluster() -> Result<Arc<Cluster>> {
-    Cluster::dedicated(ClusterOptions { controllers: false, crd: true }).await
-}
-
-fn row(work: &str, result: &str) {
-    println!("| {work} | {result} |");
 }
 
 /// Runs the benchmark, and prints each row of its table as it is measured.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::fleet::{Fleet, in_parallel, wait_idle};
-use super::{Subject, cluster, row};
+use super::harness::{Subject, cluster, row};
 use crate::manifest::{config_map, deployment};
 use crate::{ObjectRef, Operator, Verb};
 
@@ -66,7 +66,8 @@ fn requests(operator: &Operator) -> usize {
 
 pub async fn measure(subject: &Subject) -> Result<()> {
     let cluster = cluster().await?;
-    let (watched, bare) = (Fleet::new(&cluster, "watched").await, Fleet::new(&cluster, "bare").await);
+    let watched = Fleet::new(&cluster, "watched").await;
+    let bare = Fleet::new(&cluster, "bare").await;
     tokio::join!(populate(&watched), populate(&bare));
     let builder = || subject.in_cluster(&cluster).env("KUBERNETES_NAMESPACE", "watched");
 

@@ -12,11 +12,14 @@ use reloader_api::Phase;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{PATIENCE, Report};
+use super::report::Report;
 use crate::manifest::{Manifest, ObjectRef, config_map, deployment, secret, stateful_set};
 use crate::wait::eventually_within;
 use crate::watch::{Change, follow};
 use crate::world::World;
+
+/// How long the operator has to catch up after the last fault: several times its longest backoff.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(120);
 
 const KEY: &str = "value";
 
@@ -102,10 +105,10 @@ impl<'a> Fleet<'a> {
             if member.changes.get() > 0 && Instant::now() >= end {
                 return;
             }
-            let before = eventually_within(PATIENCE, "a first list of the workloads", async || rolling()).await;
+            let before = eventually_within(CATCH_UP_TIMEOUT, "a first list of the workloads", async || rolling()).await;
             self.edit(member, (member.value.get() + random.usize(1..VALUES.len())) % VALUES.len()).await;
             while rolling().as_ref() == Some(&before) {
-                if Instant::now() > end + PATIENCE {
+                if Instant::now() > end + CATCH_UP_TIMEOUT {
                     return;
                 }
                 sleep(TICK).await;
@@ -119,14 +122,14 @@ impl<'a> Fleet<'a> {
         let patch = json!({"data": {KEY: data}});
         // The API server may be down. Repeating the patch makes no second change.
         let attempt = async || self.world.try_patch(&member.source, "", "application/merge-patch+json", &patch).await;
-        eventually_within(PATIENCE, "an edit to be accepted", attempt).await;
+        eventually_within(CATCH_UP_TIMEOUT, "an edit to be accepted", attempt).await;
         member.value.set(value);
         member.changes.set(member.changes.get() + 1);
     }
 
     /// Gives the operator and the cluster's controllers time to finish. What they do not finish is counted.
-    pub async fn wait_calm(&self) {
-        let deadline = Instant::now() + PATIENCE;
+    pub async fn wait_caught_up(&self) {
+        let deadline = Instant::now() + CATCH_UP_TIMEOUT;
         let busy =
             |state: &reloader_api::ReloadState| state.status.as_ref().is_none_or(|it| it.phase != Phase::Current);
         while self.world.states().await.iter().any(busy) && Instant::now() < deadline {
@@ -141,14 +144,17 @@ impl<'a> Fleet<'a> {
             pods.iter().any(|pod| pod["metadata"]["uid"] == uid && pod["metadata"]["deletionTimestamp"].is_null())
         };
         for Member { workload, source, value, changes } in &self.members {
-            let (changes, value, object) = (changes.get(), VALUES[value.get()], world.get(workload).await);
+            let changes = changes.get();
+            let value = VALUES[value.get()];
+            let object = world.get(workload).await;
             // The record has a gap wherever the API server was down, and a Deployment's own count has none.
             let revision = object["metadata"]["annotations"]["deployment.kubernetes.io/revision"].as_str();
             let revision = revision.and_then(|number| number.parse().ok()).unwrap_or(1usize);
             let rollouts = world.rollouts(workload).await.max(revision - 1);
             let started = world.started_pods(workload);
             let read: Vec<_> = started.iter().filter(|pod| live(&pod.uid)).map(|pod| pod.value(source, KEY)).collect();
-            let (stale, paused) = (read != [Some(value)], object["spec"]["paused"] == true);
+            let stale = read != [Some(value)];
+            let paused = object["spec"]["paused"] == true;
 
             report.changes += changes;
             report.missed += changes.saturating_sub(rollouts).max(stale.into());

@@ -43,14 +43,14 @@ pub(super) struct Container {
 }
 
 /// Where a container finds the API server, and the directory for its own files.
-pub(super) struct Surroundings<'a> {
+pub(super) struct ContainerContext<'a> {
     pub cluster: &'a Cluster,
     pub proxy_url: &'a str,
     pub dir: &'a Path,
 }
 
 impl Container {
-    pub async fn prepare(api: &Api, pod: &Value, runtime: &Runtime, around: Surroundings<'_>) -> Result<Self> {
+    pub async fn prepare(api: &Api, pod: &Value, runtime: &Runtime, context: ContainerContext<'_>) -> Result<Self> {
         let spec = pod["spec"]["containers"][0].clone();
         let env = environment(api, pod, &spec).await?;
         let mut args: Vec<_> = items(&spec["args"]).map(|arg| expand(text(arg), &env)).collect();
@@ -59,8 +59,8 @@ impl Container {
         if spec["ports"].is_array() {
             args.push(format!("--http-addr={address}"));
         }
-        let mut command = runtime.command(&token(api, pod).await?, api.namespace(), &around)?;
-        command.args(args).envs(env).current_dir(around.dir);
+        let mut command = runtime.command(&token(api, pod).await?, api.namespace(), &context)?;
+        command.args(args).envs(env).current_dir(context.dir);
         Ok(Self { command, address, spec })
     }
 
@@ -78,8 +78,8 @@ impl Container {
 }
 
 impl Runtime {
-    fn command(&self, token: &str, namespace: &str, around: &Surroundings) -> Result<Command> {
-        let Surroundings { cluster, proxy_url, dir } = around;
+    fn command(&self, token: &str, namespace: &str, context: &ContainerContext) -> Result<Command> {
+        let ContainerContext { cluster, proxy_url, dir } = context;
         match self {
             Self::Binary(program) => {
                 fs::write(dir.join("kubeconfig"), cluster.kubeconfig_text(Some(proxy_url), token, namespace))?;
@@ -121,7 +121,8 @@ async fn token(api: &Api, pod: &Value) -> Result<String> {
 async fn environment(api: &Api, pod: &Value, container: &Value) -> Result<BTreeMap<String, String>> {
     let mut env = BTreeMap::new();
     for variable in items(&container["env"]) {
-        let (field, key) = (&variable["valueFrom"]["fieldRef"], &variable["valueFrom"]["secretKeyRef"]);
+        let field = &variable["valueFrom"]["fieldRef"];
+        let key = &variable["valueFrom"]["secretKeyRef"];
         let value = if field.is_object() {
             let pointer = format!("/{}", text(&field["fieldPath"]).replace('.', "/"));
             text(pod.pointer(&pointer).with_context(|| format!("the pod has no {pointer}"))?).to_owned()

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use super::in_repository;
+use super::repository::in_repository;
 use crate::process::{self, Output, ScratchDir};
 use crate::tools::Tool;
 use crate::world::World;

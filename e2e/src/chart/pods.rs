@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::container::{Container, Runtime, Surroundings, text};
+use super::container::{Container, ContainerContext, Runtime, text};
 use crate::api::Api;
 use crate::background::{self, Task};
 use crate::cluster::Cluster;
@@ -65,7 +65,8 @@ impl Pods {
         world.label(&world.namespace_ref(), "pod-security.kubernetes.io/enforce", "restricted").await;
         world.kubelet().leave_alone(|pod| image(pod).starts_with(REPOSITORY));
         let cluster = world.cluster().clone();
-        let (proxy, dir) = (Proxy::start(&cluster), ScratchDir::new().expect("a directory for the pods"));
+        let proxy = Proxy::start(&cluster);
+        let dir = ScratchDir::new().expect("a directory for the pods");
         let node = Arc::new(Node { cluster, runtime, proxy, records: Mutex::default(), dir });
         Self { _watch: background::spawn(node.clone().watch(world.namespace().into())), node }
     }
@@ -117,7 +118,7 @@ impl Node {
             for pod in written.into_iter().filter(|pod| image(pod).starts_with(REPOSITORY)) {
                 let (deleted, _) = running.entry(text(&pod["metadata"]["uid"]).into()).or_insert_with(|| {
                     let deleted = CancellationToken::new();
-                    (deleted.clone(), background::spawn(self.clone().attend(api.clone(), pod.clone(), deleted)))
+                    (deleted.clone(), background::spawn(self.clone().sync_pod(api.clone(), pod.clone(), deleted)))
                 });
                 if pod["metadata"]["deletionTimestamp"].is_string() {
                     deleted.cancel();
@@ -127,7 +128,7 @@ impl Node {
         .await;
     }
 
-    async fn attend(self: Arc<Self>, api: Api, mut pod: Value, deleted: CancellationToken) {
+    async fn sync_pod(self: Arc<Self>, api: Api, mut pod: Value, deleted: CancellationToken) {
         match self.run(&api, &pod, &deleted).await {
             Ok(Some(PodStatus::Succeeded)) => pod["status"]["phase"] = "Succeeded".into(),
             Ok(_) => {}
@@ -147,8 +148,8 @@ impl Node {
         let name = text(&pod["metadata"]["name"]);
         let dir = self.dir.path().join(name);
         fs::create_dir(&dir)?;
-        let around = Surroundings { cluster: &self.cluster, proxy_url: self.proxy.url(), dir: &dir };
-        let mut container = Container::prepare(api, pod, &self.runtime, around).await?;
+        let context = ContainerContext { cluster: &self.cluster, proxy_url: self.proxy.url(), dir: &dir };
+        let mut container = Container::prepare(api, pod, &self.runtime, context).await?;
         let probes = container.probes()?;
         let mut process = Process::spawn(&mut container.command, &self.log(name))?;
         self.records.lock().insert(name.into(), Record { address: container.address, exit: None });

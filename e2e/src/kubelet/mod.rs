@@ -16,7 +16,7 @@ pub use self::record::StartedPod;
 pub(crate) use self::record::owner;
 use crate::api::{Api, ApiError};
 use crate::background::{self, Task};
-use crate::cluster::Endpoint;
+use crate::endpoint::Endpoint;
 use crate::manifest::{KEEP_RUNNING, ObjectRef, object};
 use crate::watch::{Change, follow};
 
@@ -52,7 +52,10 @@ impl PodControl {
 
     /// Undoes [`hold`](Self::hold) and [`never_ready_if`](Self::never_ready_if); the waiting pods become ready.
     pub fn release(&self) {
-        self.policy.send_modify(|policy| (policy.hold, policy.never_ready) = (false, None));
+        self.policy.send_modify(|policy| {
+            policy.hold = false;
+            policy.never_ready = None;
+        });
     }
 
     /// Makes pods that start from now on take this long to become ready.
@@ -113,13 +116,13 @@ struct Pods {
 impl Pods {
     fn handle(&mut self, change: Change) {
         match change {
-            Change::Listed(pods) => pods.into_iter().for_each(|pod| self.attend(pod)),
-            Change::Written(pod) => self.attend(pod),
+            Change::Listed(pods) => pods.into_iter().for_each(|pod| self.sync_pod(pod)),
+            Change::Written(pod) => self.sync_pod(pod),
             Change::Deleted(pod) => drop(self.tasks.remove(&pod["metadata"]["uid"].to_string())),
         }
     }
 
-    fn attend(&mut self, pod: Value) {
+    fn sync_pod(&mut self, pod: Value) {
         let uid = pod["metadata"]["uid"].to_string();
         let deleting = pod["metadata"]["deletionTimestamp"].is_string();
         if self.tasks.get(&uid).is_some_and(|(was_deleting, _)| *was_deleting == deleting) {

@@ -11,7 +11,7 @@ use crate::manifest::ObjectRef;
 /// A pod that the stand-in started, with the content that its ConfigMaps and Secrets had at that moment.
 #[derive(Clone, Debug)]
 pub struct StartedPod {
-    /// Its place among the pods started in its namespace, from 0.
+    /// Its position among the pods started in its namespace, from 0.
     pub order: usize,
     /// The pod's name.
     pub name: String,

@@ -1,14 +1,15 @@
-//! Getting hold of the operator's executable.
+//! The operator's executable: building it, and running it once.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use crate::process;
+use crate::process::{self, Output};
+use crate::wait::TIMEOUT;
 
 /// A Cargo profile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +35,9 @@ async fn build(profile: Profile) -> Result<PathBuf> {
     cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
     // `--workspace` resolves features as `cargo test --workspace` does, so the dependencies are already built.
     cargo.args(["build", "--workspace", "--bin", "reloader", "--message-format=json-render-diagnostics"]);
-    cargo.args((profile == Profile::Release).then_some("--release"));
+    if profile == Profile::Release {
+        cargo.arg("--release");
+    }
     // Cargo set these for this process. Some build scripts watch them, and would run again.
     for (name, _) in env::vars_os() {
         if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
@@ -45,4 +48,12 @@ async fn build(profile: Profile) -> Result<PathBuf> {
     ensure!(output.status.success(), "the operator does not build:\n{}", output.stderr);
     let mut messages = output.stdout.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     messages.find_map(|message| message["executable"].as_str().map(PathBuf::from)).context("cargo built no executable")
+}
+
+/// Runs the binary to its end with nothing in its environment but this kubeconfig.
+pub async fn run_reloader(kubeconfig: &Path, args: &[&str]) -> Output {
+    let mut command = Command::new(binary(Profile::Debug).await.unwrap_or_else(|error| panic!("{error:#}")));
+    command.args(args).env_clear().env("KUBECONFIG", kubeconfig);
+    let output = tokio::time::timeout(2 * TIMEOUT, process::run(&mut command, "")).await;
+    output.unwrap_or_else(|_| panic!("`reloader {}` did not end", args.join(" "))).expect("the binary starts")
 }

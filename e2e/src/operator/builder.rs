@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::Operator;
 use super::binary::{Profile, binary};
+use super::replica::Operator;
+use super::settings::Settings;
 use crate::cluster::Cluster;
 
 /// The settings of an [`Operator`].
@@ -15,14 +16,7 @@ use crate::cluster::Cluster;
 /// here.
 #[must_use]
 pub struct OperatorBuilder {
-    pub(super) cluster: Arc<Cluster>,
-    pub(super) namespace: String,
-    pub(super) pod_name: String,
-    pub(super) args: Vec<String>,
-    pub(super) env: Vec<(String, String)>,
-    pub(super) token: String,
-    pub(super) direct: bool,
-    defaults: Vec<(&'static str, String)>,
+    settings: Settings,
     binary: Option<PathBuf>,
 }
 
@@ -31,7 +25,7 @@ impl OperatorBuilder {
     pub fn new(cluster: &Arc<Cluster>, namespace: &str) -> Self {
         static NEXT: AtomicUsize = AtomicUsize::new(0);
         let defaults = [("--http-addr", "127.0.0.1:0"), ("--namespaces", namespace), ("--debounce", "200ms")];
-        Self {
+        let settings = Settings {
             cluster: cluster.clone(),
             namespace: namespace.into(),
             pod_name: format!("reloader-{}", NEXT.fetch_add(1, Ordering::Relaxed)),
@@ -40,37 +34,39 @@ impl OperatorBuilder {
             token: cluster.admin_token().into(),
             direct: false,
             defaults: defaults.map(|(flag, value)| (flag, value.into())).into(),
-            binary: None,
-        }
+        };
+        Self { settings, binary: None }
     }
 
     /// Adds arguments.
     pub fn args(mut self, args: &[&str]) -> Self {
-        self.args.extend(args.iter().map(ToString::to_string));
+        self.settings.args.extend(args.iter().map(ToString::to_string));
         self
     }
 
     /// Adds an environment variable, or overrides one.
     pub fn env(mut self, name: &str, value: &str) -> Self {
-        self.env.push((name.into(), value.into()));
+        self.settings.env.push((name.into(), value.into()));
         self
     }
 
     /// Sets `POD_NAME`.
-    pub fn pod_name(self, name: &str) -> Self {
-        Self { pod_name: name.into(), ..self }
+    pub fn pod_name(mut self, name: &str) -> Self {
+        self.settings.pod_name = name.into();
+        self
     }
 
     /// Runs it with the rights of this token; see [`Cluster::token`].
-    pub fn token(self, token: &str) -> Self {
-        Self { token: token.into(), ..self }
+    pub fn token(mut self, token: &str) -> Self {
+        self.settings.token = token.into();
+        self
     }
 
     /// Leaves out one of the three default flags. Without `--namespaces` it sees other tests' workloads, so it needs a
     /// dedicated cluster or a namespace selector.
     pub fn without(mut self, flag: &str) -> Self {
-        assert!(self.defaults.iter().any(|(default, _)| *default == flag), "{flag} is not a default flag");
-        self.defaults.retain(|(default, _)| *default != flag);
+        assert!(self.settings.defaults.iter().any(|(default, _)| *default == flag), "{flag} is not a default flag");
+        self.settings.defaults.retain(|(default, _)| *default != flag);
         self
     }
 
@@ -80,17 +76,18 @@ impl OperatorBuilder {
     }
 
     /// Connects it straight to the API server, over TLS. Its proxy then sees nothing.
-    pub fn direct(self) -> Self {
-        Self { direct: true, ..self }
+    pub fn direct(mut self) -> Self {
+        self.settings.direct = true;
+        self
     }
 
     /// Sets it up without starting it, so that faults can be in place for its first request.
-    pub async fn prepare(mut self) -> Operator {
-        let program = match self.binary.take() {
+    pub async fn prepare(self) -> Operator {
+        let program = match self.binary {
             Some(path) => Ok(path),
             None => binary(Profile::Debug).await,
         };
-        program.and_then(|program| Operator::new(self, program)).unwrap_or_else(|error| panic!("{error:#}"))
+        program.and_then(|program| Operator::new(self.settings, program)).unwrap_or_else(|error| panic!("{error:#}"))
     }
 
     /// Starts it without waiting for anything.
@@ -106,19 +103,4 @@ impl OperatorBuilder {
         operator.start().await;
         operator
     }
-
-    /// The arguments, then the default flags that they do not override.
-    pub(super) fn command_line(&self) -> Vec<String> {
-        let defaults = self.defaults.iter().filter(|(flag, _)| flag_values(&self.args, flag).is_empty());
-        self.args.iter().cloned().chain(defaults.map(|(flag, value)| format!("{flag}={value}"))).collect()
-    }
-}
-
-/// The values that `args` give a flag, in either spelling.
-pub(super) fn flag_values(args: &[String], flag: &str) -> Vec<String> {
-    let values = args.iter().enumerate().filter_map(|(at, arg)| match arg.strip_prefix(flag)? {
-        "" => Some(args.get(at + 1).cloned().unwrap_or_default()),
-        rest => rest.strip_prefix('=').map(Into::into),
-    });
-    values.collect()
 }

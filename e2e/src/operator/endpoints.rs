@@ -1,4 +1,4 @@
-//! The operator's probes and metrics.
+//! The operator's probes and metrics, and the starts that wait for them.
 
 use std::net::SocketAddr;
 
@@ -6,10 +6,28 @@ use anyhow::{Context, Result};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::Operator;
+use super::replica::Operator;
 use crate::wait::{TIMEOUT, eventually, eventually_eq};
 
 impl Operator {
+    /// Starts the process and waits until it is ready. It must not be running.
+    pub async fn start(&mut self) {
+        self.spawn();
+        self.wait_ready().await;
+    }
+
+    /// Kills it if it runs, starts it again under the same `POD_NAME`, and waits until it is ready.
+    pub async fn restart(&mut self) {
+        self.kill();
+        self.start().await;
+    }
+
+    /// [`restart`](Self::restart) with `args` in place of the earlier arguments.
+    pub async fn restart_with(&mut self, args: &[&str]) {
+        self.set_args(args);
+        self.restart().await;
+    }
+
     /// Where it serves HTTP, once its log says so. A log level that hides that line needs an `--http-addr` with a
     /// [`free_port`](crate::free_port).
     pub async fn address(&self) -> SocketAddr {
@@ -99,7 +117,8 @@ fn sum(metrics: &str, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
         let (series, value) = line.strip_prefix(name)?.rsplit_once(' ')?;
         let has =
             |(key, value): &(&str, &str)| ['{', ','].iter().any(|c| series.contains(&format!("{c}{key}=\"{value}\"")));
-        ((series.is_empty() || series.starts_with('{')) && labels.iter().all(has)).then(|| value.parse::<f64>().ok())?
+        let is_whole_name = series.is_empty() || series.starts_with('{');
+        if is_whole_name && labels.iter().all(has) { value.parse::<f64>().ok() } else { None }
     });
     values.reduce(|sum, value| sum + value)
 }

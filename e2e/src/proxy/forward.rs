@@ -2,25 +2,21 @@
 
 use std::io;
 
-use bytes::Bytes;
-use http::{Response, StatusCode, header};
-use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full};
+use http::{Response, header};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
-use super::Shared;
+use super::reply::{Body, full_body, refusal};
 use super::request::{Request, Verb};
 use super::rule::{Fault, Link};
-use super::stream::{self, Ending, OpenWatch};
-use crate::cluster::Endpoint;
-
-pub(super) type Body = UnsyncBoxBody<Bytes, io::Error>;
+use super::state::{OpenWatch, Shared, WatchEnd};
+use super::stream;
+use crate::endpoint::Endpoint;
 
 pub(super) async fn serve(listener: std::net::TcpListener, endpoint: Endpoint, state: Shared) {
     listener.set_nonblocking(true).expect("a non-blocking socket");
@@ -30,7 +26,8 @@ pub(super) async fn serve(listener: std::net::TcpListener, endpoint: Endpoint, s
     loop {
         let Ok((socket, _)) = listener.accept().await else { continue };
         let _ = socket.set_nodelay(true);
-        let (upstream, state) = (upstream.clone(), state.clone());
+        let upstream = upstream.clone();
+        let state = state.clone();
         let service = service_fn(move |request| handle(request, upstream.clone(), state.clone()));
         connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
         while connections.try_join_next().is_some() {}
@@ -68,7 +65,7 @@ struct Exchange {
     index: usize,
     request: Request,
     fault: Option<(Fault, Link)>,
-    endings: Option<mpsc::UnboundedReceiver<Ending>>,
+    endings: Option<mpsc::UnboundedReceiver<WatchEnd>>,
 }
 
 impl Exchange {
@@ -81,11 +78,13 @@ impl Exchange {
         let fault =
             rules.find_map(|(chosen, fault, link)| chosen.chooses(&request).then(|| (fault.clone(), link.clone())));
         request.faulted = fault.is_some();
-        let endings = (request.verb == Verb::Watch).then(|| {
+        let endings = if request.verb == Verb::Watch {
             let (endings, receiver) = mpsc::unbounded_channel();
             state.watches.push(OpenWatch { resource: request.resource.clone(), endings });
-            receiver
-        });
+            Some(receiver)
+        } else {
+            None
+        };
         let index = state.log.len();
         state.log.push(request.clone());
         drop(state);
@@ -107,7 +106,11 @@ impl Exchange {
                 Fault::Status(code) => return Some(refusal(*code, None)),
                 Fault::Throttle(seconds) => return Some(refusal(429, Some(*seconds))),
                 Fault::Delay(delay) => tokio::time::sleep(*delay).await,
-                Fault::HoldBefore => link.released().await.then_some(())?,
+                Fault::HoldBefore => {
+                    if !link.released().await {
+                        return None;
+                    }
+                }
                 _ => return None,
             }
         }
@@ -117,7 +120,7 @@ impl Exchange {
         self.state.lock().log[self.index].server_status = self.request.server_status;
         if !self.request.accepted() {
             for (chosen, ..) in &mut self.state.lock().rules {
-                if chosen.discount(&self.request) {
+                if chosen.uncount(&self.request) {
                     fault = None;
                 }
             }
@@ -131,7 +134,11 @@ impl Exchange {
             link.hit(&self.request);
             match fault {
                 Fault::Rewrite(change) => rewrite = Some(change),
-                Fault::HoldAfter => link.released().await.then_some(())?,
+                Fault::HoldAfter => {
+                    if !link.released().await {
+                        return None;
+                    }
+                }
                 _ => return None,
             }
         }
@@ -142,50 +149,9 @@ impl Exchange {
             }
             _ => {
                 let body = body.collect_bytes().await.ok()?;
-                whole(rewrite.map_or_else(|| body.clone(), |change| change(&body).into()))
+                full_body(rewrite.map_or_else(|| body.clone(), |change| change(&body).into()))
             }
         };
         Some(Response::from_parts(head, body))
     }
-}
-
-fn whole(body: Bytes) -> Body {
-    Full::new(body).map_err(|never| match never {}).boxed_unsync()
-}
-
-/// The `Status` object with which the API server would give this code.
-pub(super) fn status(code: u16) -> Value {
-    let reason = match code {
-        400 => "BadRequest",
-        401 => "Unauthorized",
-        403 => "Forbidden",
-        404 => "NotFound",
-        409 => "Conflict",
-        410 => "Expired",
-        422 => "Invalid",
-        429 => "TooManyRequests",
-        500 => "InternalError",
-        503 => "ServiceUnavailable",
-        504 => "Timeout",
-        _ => "",
-    };
-    json!({
-        "apiVersion": "v1",
-        "kind": "Status",
-        "metadata": {},
-        "status": "Failure",
-        "message": format!("the fault proxy answered {code}"),
-        "reason": reason,
-        "code": code,
-    })
-}
-
-fn refusal(code: u16, retry_after: Option<u32>) -> Response<Body> {
-    let mut status = status(code);
-    let mut reply = Response::builder().status(StatusCode::from_u16(code).expect("an HTTP status"));
-    if let Some(seconds) = retry_after {
-        status["details"] = json!({"retryAfterSeconds": seconds});
-        reply = reply.header(header::RETRY_AFTER, seconds);
-    }
-    reply.header(header::CONTENT_TYPE, "application/json").body(whole(status.to_string().into())).expect("a reply")
 }

@@ -3,33 +3,19 @@
 //! It speaks plain HTTP on loopback and passes the client's `Authorization` header on, so RBAC applies as usual.
 
 mod forward;
+mod reply;
 mod request;
 mod rule;
+mod state;
 mod stream;
 
-use std::sync::Arc;
-
-use parking_lot::Mutex;
-
 pub use self::request::{Request, Verb};
-use self::rule::Link;
+
 pub use self::rule::{Fault, Match, Rule};
-use self::stream::{Ending, OpenWatch, StreamFault};
+use self::state::{Shared, StreamFault, WatchEnd};
 use crate::background::{self, Task};
 use crate::cluster::Cluster;
 use crate::wait::eventually;
-
-#[derive(Default)]
-struct State {
-    log: Vec<Request>,
-    /// Where the visible part of the log starts. Requests in flight still find their entries by index.
-    cleared: usize,
-    rules: Vec<(Match, Fault, Link)>,
-    stream_rules: Vec<(String, StreamFault, Link)>,
-    watches: Vec<OpenWatch>,
-}
-
-type Shared = Arc<Mutex<State>>;
 
 /// The fault proxy. It stops when this is dropped.
 pub struct Proxy {
@@ -98,47 +84,47 @@ impl Proxy {
 
     /// Breaks the connections of whatever watches are open.
     pub fn cut_all_watches(&self) {
-        self.end_watches(None, Ending::Cut);
+        self.end_watches(None, WatchEnd::Cut);
     }
 
     /// Breaks the connections of the watches on `resource`, first waiting for one to be open.
     pub async fn cut_watches(&self, resource: &str) {
-        self.end_open_watches(resource, Ending::Cut).await;
+        self.end_open_watches(resource, WatchEnd::Cut).await;
     }
 
     /// Ends the watches on `resource` with an in-stream 410, first waiting for one to be open. Events that
     /// [`lag_watches`](Self::lag_watches) holds are lost, which makes a gap that only a list can close.
     pub async fn expire_watches(&self, resource: &str) {
-        self.end_open_watches(resource, Ending::Expire).await;
+        self.end_open_watches(resource, WatchEnd::Expire).await;
     }
 
     /// Leaves the watches on `resource` open but silent for good, first waiting for one to be open. New ones work.
     pub async fn silence_watches(&self, resource: &str) {
-        self.end_open_watches(resource, Ending::Silence).await;
+        self.end_open_watches(resource, WatchEnd::Silence).await;
     }
 
     /// Holds back the events of open and new watches on `resource`, until the rule is released or dropped.
     pub fn lag_watches(&self, resource: &str) -> Rule {
-        self.disturb_watches(resource, StreamFault::Lag)
+        self.add_stream_rule(resource, StreamFault::Lag)
     }
 
     /// Passes each event (a line of JSON) of open and new watches on `resource` through `change`, for as long as the
     /// rule is kept. An empty result drops the event.
     pub fn rewrite_watches(&self, resource: &str, change: impl Fn(&str) -> String + Send + Sync + 'static) -> Rule {
-        self.disturb_watches(resource, StreamFault::Rewrite(rule::on_text(change)))
+        self.add_stream_rule(resource, StreamFault::Rewrite(rule::on_text(change)))
     }
 
-    fn disturb_watches(&self, resource: &str, fault: StreamFault) -> Rule {
+    fn add_stream_rule(&self, resource: &str, fault: StreamFault) -> Rule {
         let (rule, link) = Rule::new();
         self.state.lock().stream_rules.push((resource.into(), fault, link));
         rule
     }
 
-    async fn end_open_watches(&self, resource: &str, ending: Ending) {
+    async fn end_open_watches(&self, resource: &str, ending: WatchEnd) {
         eventually(&format!("a watch on {resource}"), async || self.end_watches(Some(resource), ending) > 0).await;
     }
 
-    fn end_watches(&self, resource: Option<&str>, ending: Ending) -> usize {
+    fn end_watches(&self, resource: Option<&str>, ending: WatchEnd) -> usize {
         let state = self.state.lock();
         let chosen = state.watches.iter().filter(|watch| resource.is_none_or(|resource| watch.resource == resource));
         chosen.filter(|watch| watch.endings.send(ending).is_ok()).count()

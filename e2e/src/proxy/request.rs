@@ -8,7 +8,7 @@ use http::Method;
 use serde_json::Value;
 
 use crate::json;
-use crate::world::SENTINEL;
+use crate::sentinel::SENTINEL;
 
 /// What a request does, in RBAC's words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -64,7 +64,8 @@ pub struct Request {
 
 impl Request {
     pub(super) fn parse(head: &http::request::Parts, body: Bytes) -> Self {
-        let (path, query) = (head.uri.path(), head.uri.query().unwrap_or_default());
+        let path = head.uri.path();
+        let query = head.uri.query().unwrap_or_default();
         let segments: Vec<_> = path.split('/').filter(|segment| !segment.is_empty()).collect();
         let (group, rest) = match segments.as_slice() {
             ["api", _version, rest @ ..] => ("", rest),
@@ -137,7 +138,7 @@ impl Request {
     pub fn is_sentinel(&self) -> bool {
         self.name.contains(SENTINEL)
             || self.query.contains(SENTINEL)
-            || self.resource == "events" && String::from_utf8_lossy(&self.body).contains(SENTINEL)
+            || (self.resource == "events" && String::from_utf8_lossy(&self.body).contains(SENTINEL))
     }
 }
 

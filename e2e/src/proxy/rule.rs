@@ -120,7 +120,7 @@ impl Match {
     }
 
     /// Takes back the counting of a request that was refused, and says whether it is to be spared.
-    pub(super) fn discount(&mut self, request: &Request) -> bool {
+    pub(super) fn uncount(&mut self, request: &Request) -> bool {
         let counted = self.counted.iter().flatten().find(|(time, _)| *time == request.time);
         let Some(&(_, chosen)) = counted else { return false };
         *(if chosen { &mut self.limit } else { &mut self.skip }) += 1;

@@ -9,38 +9,18 @@ use hyper::body::Frame;
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use super::Shared;
-use super::forward::{Body, status};
+use super::reply::{Body, status};
 use super::request::Request;
 use super::rule::{Link, Rewrite};
+use super::state::{Shared, StreamFault, WatchEnd};
 use crate::watch::Lines;
-
-/// What a rule does to the events of a watch while it is in force.
-#[derive(Clone)]
-pub(super) enum StreamFault {
-    Lag,
-    Rewrite(Rewrite),
-}
-
-/// A way to stop a watch for good.
-#[derive(Clone, Copy)]
-pub(super) enum Ending {
-    Cut,
-    Expire,
-    Silence,
-}
-
-pub(super) struct OpenWatch {
-    pub resource: String,
-    pub endings: mpsc::UnboundedSender<Ending>,
-}
 
 /// The body to give the client for the watch whose events come from `upstream`.
 pub(super) fn relay(
     upstream: kube::client::Body,
     request: Request,
     rewrite: Option<Rewrite>,
-    endings: mpsc::UnboundedReceiver<Ending>,
+    endings: mpsc::UnboundedReceiver<WatchEnd>,
     state: Shared,
 ) -> Body {
     let (client, mut frames) = mpsc::unbounded_channel();
@@ -56,7 +36,7 @@ struct Relay {
 }
 
 impl Relay {
-    async fn run(self, mut upstream: Lines, mut endings: mpsc::UnboundedReceiver<Ending>) {
+    async fn run(self, mut upstream: Lines, mut endings: mpsc::UnboundedReceiver<WatchEnd>) {
         let mut held = VecDeque::new();
         // Whether the API server ended the watch cleanly, once it has ended it.
         let mut ended = None;
@@ -70,26 +50,26 @@ impl Relay {
                 held.drain(..).for_each(|event| self.send(event));
                 match ended {
                     Some(true) => return,
-                    Some(false) => break Ending::Cut,
+                    Some(false) => break WatchEnd::Cut,
                     None => {}
                 }
             }
             tokio::select! {
                 biased;
-                ending = endings.recv() => break ending.unwrap_or(Ending::Cut),
+                ending = endings.recv() => break ending.unwrap_or(WatchEnd::Cut),
                 () = self.client.closed() => return,
                 Some(_) = async { Some(lag.as_mut()?.released().await) } => {}
                 event = upstream.next(), if ended.is_none() => match event {
-                    Ok(Some(event)) => held.extend(self.disturb(event)),
+                    Ok(Some(event)) => held.extend(self.apply_rules(event)),
                     end => ended = Some(end.is_ok()),
                 },
             }
         };
         drop(upstream);
         match ending {
-            Ending::Cut => self.cut(),
-            Ending::Expire => self.send(format!("{}\n", json!({"type": "ERROR", "object": status(410)})).into()),
-            Ending::Silence => {
+            WatchEnd::Cut => self.cut(),
+            WatchEnd::Expire => self.send(format!("{}\n", json!({"type": "ERROR", "object": status(410)})).into()),
+            WatchEnd::Silence => {
                 // A silent watch no longer counts as open.
                 drop(endings);
                 self.client.closed().await;
@@ -109,7 +89,7 @@ impl Relay {
     }
 
     /// Counts an event against the rules in force and applies their rewrites. `None` drops it.
-    fn disturb(&self, event: Bytes) -> Option<Bytes> {
+    fn apply_rules(&self, event: Bytes) -> Option<Bytes> {
         let mut rewrites: Vec<_> = self.rewrite.iter().cloned().collect();
         for (fault, link) in self.rules() {
             link.hit(&self.request);
@@ -121,7 +101,7 @@ impl Relay {
             return Some(event);
         }
         let line = rewrites.iter().fold(event.trim_ascii_end().to_vec(), |line, change| change(&line));
-        (!line.is_empty()).then(|| [line.trim_ascii_end(), b"\n"].concat().into())
+        if line.is_empty() { None } else { Some([line.trim_ascii_end(), b"\n"].concat().into()) }
     }
 
     fn send(&self, event: Bytes) {

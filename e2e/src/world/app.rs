@@ -6,7 +6,8 @@ use jiff::{SignedDuration, Timestamp};
 use reloader_api::{Pause, ReloadStateStatus};
 use serde_json::json;
 
-use super::{World, state_ref};
+use super::namespace::World;
+use super::states::state_ref;
 use crate::manifest::{Manifest, ObjectRef, secret};
 use crate::wait::eventually;
 

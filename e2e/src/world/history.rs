@@ -1,25 +1,12 @@
 //! Every version of the workloads in a namespace, and what can be counted from them.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
-use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::World;
-use crate::api::Api;
-use crate::background::{self, Task};
+use super::namespace::World;
 use crate::manifest::{ObjectRef, template_pointer};
 use crate::wait::eventually;
-use crate::watch::{Change, follow};
-
-/// The versions of the objects of one kind, oldest first; `None` until the first list is in.
-type Versions = Arc<Mutex<Option<Vec<Value>>>>;
-
-pub(super) struct Recording {
-    versions: Versions,
-    _watch: Task,
-}
 
 fn version(object: &Value) -> u64 {
     object["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok()).unwrap_or_default()
@@ -32,35 +19,6 @@ impl World {
         let path = self.collection_path(&ObjectRef::new(api_version, kind, "")).await;
         let versions = self.record(kind, path.expect("the kind is served"));
         eventually(&format!("a first list of each {kind}"), async || versions.lock().is_some()).await;
-    }
-
-    pub(super) fn record(&self, kind: &str, path: String) -> Versions {
-        let mut recordings = self.recordings.lock();
-        let recording = recordings.entry(kind.into()).or_insert_with(|| {
-            let versions = Versions::default();
-            let (endpoint, token) = (self.cluster.endpoint().expect("a running cluster"), self.cluster.admin_token());
-            let (record, token) = (versions.clone(), token.to_owned());
-            let watch = background::spawn(async move {
-                let note = |change| {
-                    let mut record = record.lock();
-                    let record = record.get_or_insert_default();
-                    match change {
-                        Change::Listed(objects) => record.extend(objects),
-                        Change::Written(object) | Change::Deleted(object) => record.push(object),
-                    }
-                };
-                follow(Api::new(endpoint.client(Some(&token)), "default"), path, note).await;
-            });
-            Recording { versions, _watch: watch }
-        });
-        recording.versions.clone()
-    }
-
-    /// The versions recorded so far that `keep` is true for, without waiting for the watch to catch up.
-    pub(super) fn recorded(&self, kind: &str, keep: impl Fn(&Value) -> bool) -> Vec<Value> {
-        let versions = self.recordings.lock().get(kind).map(|recording| recording.versions.clone());
-        let versions = versions.unwrap_or_else(|| panic!("call `track` before creating a {kind}"));
-        versions.lock().iter().flatten().filter(|object| keep(object)).cloned().collect()
     }
 
     /// Every version that an object of this name has had, up to the live one, oldest first.

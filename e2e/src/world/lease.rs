@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::World;
+use super::namespace::World;
 use crate::manifest::ObjectRef;
 use crate::wait::eventually;
 

@@ -2,12 +2,10 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::World;
+use super::namespace::World;
 use crate::manifest::{Manifest, config_map, deployment, secret};
 use crate::operator::Operator;
-
-/// Part of the name of every object that [`World::settle`] makes, to tell their alerts and log lines from the test's.
-pub const SENTINEL: &str = "e2e-sentinel";
+use crate::sentinel::SENTINEL;
 
 impl World {
     /// Returns once `leader` has dealt with every earlier change to a Deployment, ConfigMap or Secret here.

@@ -3,8 +3,9 @@
 use reloader_api::{Phase, ReloadState, ReloadStateStatus};
 use serde_json::Value;
 
-use super::{SENTINEL, World};
+use super::namespace::World;
 use crate::manifest::ObjectRef;
+use crate::sentinel::SENTINEL;
 use crate::wait::eventually;
 
 const API_VERSION: &str = "reloader.rs/v1alpha1";
@@ -149,7 +150,7 @@ impl World {
     }
 
     /// Prints the last recorded version of each state. It makes no request, so a destructor can call it.
-    pub(super) fn print_states(&self) {
+    fn print_states(&self) {
         let versions = self.recorded(KIND, |_| true);
         let latest: std::collections::BTreeMap<_, _> =
             versions.iter().map(|state| (state["metadata"]["name"].as_str().unwrap_or_default(), state)).collect();
@@ -157,6 +158,14 @@ impl World {
         let of_interest = |state: &Value| !is_sentinel(state) || state["status"]["phase"] != "Current";
         for (name, state) in latest.into_iter().filter(|(_, state)| of_interest(state)).take(10) {
             eprintln!("{name}: {}", state["status"]);
+        }
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.print_states();
         }
     }
 }

@@ -1,10 +1,13 @@
 //! `cargo demo`: a Secret rotation that survives a kill, and a bad edit that is stopped.
 
 mod halt;
+mod transcript;
 
 use anyhow::{Result, ensure};
 use reloader_e2e::prelude::*;
 use reloader_e2e::{Profile, binary};
+
+use self::transcript::{kubectl, step};
 
 const REPLICAS: u32 = 3;
 const OLD_PASSWORD: &str = "old-password";
@@ -63,7 +66,8 @@ async fn survive_a_kill(world: &World, operator: &mut Operator) -> Result<()> {
     kubectl(world, &["get", "replicasets"]).await;
     show_pods(world, &web, &db).await;
 
-    let (rollouts, replica_sets) = (world.rollouts(&web).await, world.replica_sets(&web).await);
+    let rollouts = world.rollouts(&web).await;
+    let replica_sets = world.replica_sets(&web).await;
     let passwords = world.live_values(&web, &db, "password").await;
     ensure!((rollouts, replica_sets) == (1, 2), "{rollouts} rollouts and {replica_sets} ReplicaSets, not 1 and 2");
     ensure!(passwords == [NEW_PASSWORD; REPLICAS as usize], "the pods read {passwords:?}");
@@ -78,16 +82,6 @@ async fn keep(world: &World) -> Result<()> {
     println!(r#"kubectl patch secret db -p '{{"stringData": {{"password": "another"}}}}'"#);
     println!("kubectl get reloadstates --watch");
     Ok(tokio::signal::ctrl_c().await?)
-}
-
-fn step(text: &str) {
-    println!("\n==> {text}");
-}
-
-async fn kubectl(world: &World, args: &[&str]) {
-    let quoted = args.iter().map(|arg| if arg.contains('{') { format!("'{arg}'") } else { arg.to_string() });
-    println!("\n$ kubectl {}", quoted.collect::<Vec<_>>().join(" "));
-    println!("{}", world.kubectl(args).await.success().trim_end());
 }
 
 async fn show_pods(world: &World, workload: &ObjectRef, source: &ObjectRef) {

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use futures::future::join_all;
 use reloader_e2e::prelude::*;
 
-use super::{kubectl, step};
+use super::transcript::{kubectl, step};
 
 const CONSUMERS: usize = 20;
 const AT_ONCE: usize = 2;
@@ -45,7 +45,8 @@ pub async fn stop_a_bad_edit(world: &World) -> Result<()> {
     let restarted = fleet.iter().filter(|app| world.started_pods(app).len() > 1).count();
     ensure!(restarted == AT_ONCE, "{restarted} Deployments started a pod, not {AT_ONCE}");
     for app in &fleet {
-        let (values, available) = (world.live_values(app, &config, "workers").await, world.min_available(app).await);
+        let values = world.live_values(app, &config, "workers").await;
+        let available = world.min_available(app).await;
         ensure!(values == [GOOD] && available == 1, "{app} read {values:?} and was down to {available} pods");
     }
     let untouched = CONSUMERS - restarted;

@@ -22,7 +22,7 @@ const REQUEST_FAULTS: [(&str, Fault); 4] = [
 const RATE: f64 = 0.025;
 
 #[derive(Clone, Copy)]
-enum Blow {
+enum Disruption {
     /// SIGKILL, and a restart under the same name.
     Kill,
     /// SIGTERM, so that the other replica leads.
@@ -30,16 +30,17 @@ enum Blow {
     CutWatches,
 }
 
-/// Shuffled and dealt to the end, so that even a short run has each.
-const DECK: [Blow; 4] = [Blow::Kill, Blow::Kill, Blow::Terminate, Blow::CutWatches];
+/// Shuffled and used up before any is repeated, so that even a short run has each.
+const DISRUPTIONS: [Disruption; 4] =
+    [Disruption::Kill, Disruption::Kill, Disruption::Terminate, Disruption::CutWatches];
 
-pub(super) struct Storm<'a> {
+pub(super) struct FaultInjector<'a> {
     world: &'a World,
     replicas: [Operator; 2],
     random: Rng,
 }
 
-impl<'a> Storm<'a> {
+impl<'a> FaultInjector<'a> {
     pub async fn new(world: &'a World, args: &[String], random: Rng) -> Self {
         let args: Vec<_> = args.iter().map(String::as_str).collect();
         // Damping would defer the later changes of a long run for minutes.
@@ -47,24 +48,27 @@ impl<'a> Storm<'a> {
         Self { world, replicas: tokio::join!(start(), start()).into(), random }
     }
 
-    /// Deals out faults for `length`, and returns how many of each. Both replicas run afterwards.
-    pub async fn rage(&mut self, length: Duration, api_restarts: u32) -> BTreeMap<&'static str, usize> {
-        let (start, rules) = (Instant::now(), self.spoil_requests());
+    /// Injects faults for `length`, and returns how many of each. Both replicas run afterwards.
+    pub async fn run(&mut self, length: Duration, api_restarts: u32) -> BTreeMap<&'static str, usize> {
+        let start = Instant::now();
+        let rules = self.inject_request_faults();
         let mut restarts = (1..=api_restarts).map(|nth| length * nth / (api_restarts + 1)).peekable();
-        let (mut deck, mut dealt, mut counts) = (Vec::new(), 0, BTreeMap::new());
-        while start.elapsed() < length || restarts.peek().is_some() || dealt < DECK.len() {
+        let mut remaining = Vec::new();
+        let mut disruptions = 0;
+        let mut counts = BTreeMap::new();
+        while start.elapsed() < length || restarts.peek().is_some() || disruptions < DISRUPTIONS.len() {
             sleep(Duration::from_millis(self.random.u64(500..4000))).await;
             assert!(self.replicas.iter().all(Operator::is_running), "a replica has exited by itself");
             let fault = if restarts.next_if(|due| start.elapsed() >= *due).is_some() {
                 self.world.cluster().bounce_api_server().await;
                 "API server restarts"
             } else {
-                if deck.is_empty() {
-                    deck.extend(DECK);
-                    self.random.shuffle(&mut deck);
+                if remaining.is_empty() {
+                    remaining.extend(DISRUPTIONS);
+                    self.random.shuffle(&mut remaining);
                 }
-                dealt += 1;
-                self.strike(deck.remove(0)).await
+                disruptions += 1;
+                self.disrupt(remaining.remove(0)).await
             };
             *counts.entry(fault).or_default() += 1;
         }
@@ -74,28 +78,31 @@ impl<'a> Storm<'a> {
         counts
     }
 
-    fn spoil_requests(&mut self) -> Vec<(&'static str, Rule)> {
+    fn inject_request_faults(&mut self) -> Vec<(&'static str, Rule)> {
         let each = self.replicas.iter().flat_map(|replica| REQUEST_FAULTS.map(|fault| (replica.proxy(), fault)));
         each.map(|(proxy, (name, fault))| (name, proxy.inject(Match::any().at_rate(RATE, self.random.u64(..)), fault)))
             .collect()
     }
 
-    async fn strike(&mut self, blow: Blow) -> &'static str {
+    async fn disrupt(&mut self, disruption: Disruption) -> &'static str {
         // Mostly the leader, since that is where it hurts.
         let drawn = self.random.usize(..2);
         let aimed = self.random.usize(..4) > 0;
-        let target = self.leading().await.filter(|_| aimed).unwrap_or(drawn);
+        let target = match self.leading().await {
+            Some(leader) if aimed => leader,
+            _ => drawn,
+        };
         let replica = &mut self.replicas[target];
-        let fault = match blow {
-            Blow::CutWatches => {
+        let fault = match disruption {
+            Disruption::CutWatches => {
                 replica.proxy().cut_all_watches();
                 return "cut watches";
             }
-            Blow::Kill => {
+            Disruption::Kill => {
                 replica.kill();
                 "kills"
             }
-            Blow::Terminate => {
+            Disruption::Terminate => {
                 replica.terminate().await;
                 "terminations"
             }
