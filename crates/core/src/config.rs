@@ -1,4 +1,4 @@
-//! The rules of one install: everything in its flags that bears on a decision.
+//! The flags of one install that bear on a decision.
 //!
 //! The leader publishes them on its Lease, so that the subcommands judge a workload as the operator does. They must
 //! never hold a credential.
@@ -15,7 +15,10 @@ use crate::{
     selector::Selector,
 };
 
-/// The rules of one install.
+/// Every kind of source.
+pub const SOURCE_KINDS: [SourceKind; 3] = [SourceKind::ConfigMap, SourceKind::Secret, SourceKind::SecretProviderClass];
+
+/// The flags of one install.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OperatorConfig {
@@ -86,12 +89,12 @@ impl Default for OperatorConfig {
 }
 
 impl OperatorConfig {
-    /// Whether reloads pass through the gate.
-    pub fn gated(&self) -> bool {
+    /// Whether a reload has to ask the scheduler.
+    pub fn is_scheduled(&self) -> bool {
         self.max_concurrent_rollouts.is_some() || self.halt_after_failures.is_some()
     }
 
-    /// A digest of the rules that say which workloads and sources are watched.
+    /// A digest of the flags that say which workloads and sources are watched.
     pub fn scope_fingerprint(&self) -> String {
         Digest::of(serde_json::to_vec(&(&self.scope, &self.annotations, self.auto_reload_all))).short(16)
     }
@@ -129,10 +132,9 @@ impl Default for Scope {
 }
 
 impl Scope {
-    /// Whether the lists of names let this namespace in. The namespace selector may still leave it out.
-    pub fn lists(&self, namespace: &str) -> bool {
-        (self.namespaces.is_empty() || self.namespaces.contains(namespace))
-            && !self.ignored_namespaces.contains(namespace)
+    /// The watched kind of this family.
+    pub fn kind_of(&self, family: Family) -> Option<&Arc<Kind>> {
+        self.kinds.iter().find(|kind| kind.family == family)
     }
 
     /// Whether any watched kind of source needs the digest key.
@@ -298,7 +300,7 @@ impl AnnotationNames {
 
     /// Every annotation that users put on a workload or its pod template.
     pub fn on_workloads(&self) -> impl Iterator<Item = &str> {
-        let typed = crate::source::SOURCE_KINDS.map(|kind| self.typed(kind));
+        let typed = SOURCE_KINDS.map(|kind| self.typed(kind));
         let typed = typed.into_iter().flat_map(|names| [names.auto, names.named, names.exclude]);
         [&*self.auto, &self.search, &self.pause_period].into_iter().chain(typed).chain(annotation::ON_WORKLOADS)
     }

@@ -1,85 +1,93 @@
-//! The one function that says what to do next.
-//!
-//! ```text
-//! end a pause that is due ─> whose state is it? ─> finish replacing a Job ─> should the state exist?
-//!   ─> settle the stored intent ─> compare digests ─> absorb, wait or commit ─> write the status if it differs
-//! ```
+//! The one function that says what to do next. It reads a snapshot and the time, and changes nothing.
 
-mod compare;
-mod damping;
-mod draft;
-mod evict;
-mod follow;
+mod conclude;
 mod ownership;
-pub mod pause;
-mod pending;
 mod permit;
-mod replace_job;
-mod rotation;
-mod summary;
-mod wait;
-
-use std::ops::ControlFlow;
 
 use jiff::Timestamp;
-use reloader_api::Reason;
 
-pub use self::compare::is_current;
-use self::draft::Draft;
+use self::ownership::Settled;
 use crate::{
-    index::FeedStatus,
-    snapshot::Snapshot,
-    step::{Decision, Notice, Step},
+    delivery::{self, replace_job},
+    feed::FeedStatus,
+    model::{Stall, StallKind, Status},
+    pause, plan,
+    snapshot::{Need, Snapshot},
+    step::{Decision, Effects, Request, Step},
+    view::View,
 };
 
-/// `Break` carries the decision; `Continue` means that this part has nothing to ask for.
-type Flow<T = ()> = ControlFlow<Decision, T>;
-
-fn take<T>(step: Step) -> Flow<T> {
-    ControlFlow::Break(step.into())
-}
-
-/// Rests with notices that no state records.
-fn rest_with<T>(notices: Vec<Notice>) -> Flow<T> {
-    ControlFlow::Break(Decision::new(Step::Rest(None), notices))
-}
-
-fn with_fresh_workload(snapshot: &Snapshot) -> Flow {
-    if snapshot.run.fresh_workload { Flow::Continue(()) } else { take(Step::ReadWorkload) }
-}
-
-fn with_fresh_state(snapshot: &Snapshot) -> Flow {
-    if snapshot.run.fresh_state { Flow::Continue(()) } else { take(Step::ReadState) }
-}
-
-/// The next step for a case. `id` is 40 random hex digits, for a reload that this decision may begin.
+/// The next step for a snapshot. `id` is 40 random hex digits, for a reload that this decision may begin.
 pub fn decide(snapshot: &Snapshot, now: Timestamp, id: &str) -> Decision {
-    let (ControlFlow::Break(mut decision) | ControlFlow::Continue(mut decision)) = flow(snapshot, now, id);
-    if !permit::permits(snapshot, &decision.step) {
-        decision = Step::Rest(None).into();
+    let mut decision = pipeline(snapshot, now, id).unwrap_or_else(Decision::from);
+    if matches!(&decision.step, Step::Send(request) if !permit::permits(snapshot, request)) {
+        decision = Decision::done();
     }
-    if let Step::Rest(wake) = &mut decision.step {
-        *wake = wake.iter().copied().chain(pause::deadline(snapshot, now)).filter(|time| *time > now).min();
+    if let Step::Done { requeue_at } = &mut decision.step {
+        let deadlines = requeue_at.iter().copied().chain(pause::deadline(snapshot, now));
+        *requeue_at = deadlines.filter(|time| *time > now).min();
     }
     decision
 }
 
-fn flow(snapshot: &Snapshot, now: Timestamp, id: &str) -> Flow<Decision> {
-    pause::end_if_due(snapshot, now)?;
+fn pipeline(snapshot: &Snapshot, now: Timestamp, id: &str) -> Result<Decision, Need> {
+    if let Some(resume) = pause::resume_if_due(snapshot, now) {
+        return Ok(resume);
+    }
     if snapshot.states != FeedStatus::Synced {
-        return take(Step::Rest(None));
+        return Ok(Decision::done());
     }
-    ownership::yield_to_other_install(snapshot)?;
-    replace_job::advance(snapshot, now)?;
-    let (workload, config, state) = ownership::settle(snapshot, now)?;
+    if let Some(decision) = ownership::yield_to_other_install(snapshot) {
+        return Ok(decision);
+    }
+    if let Some(decision) = continue_job_replacement(snapshot, now)? {
+        return Ok(decision);
+    }
+    let view = match ownership::settle(snapshot, now)? {
+        Settled::Yes(view) => view,
+        Settled::No(decision) => return Ok(decision),
+    };
 
-    let mut draft = Draft::new(snapshot, workload, config, state, now, id);
-    if workload.unreadable.is_some() {
+    let mut status = read_status(&view);
+    let mut effects = Effects::default();
+    if view.workload.unreadable.is_some() {
         // Without its template, a marker would seem to be gone and every source to be dropped.
-        draft.stalled = config.missing_template.clone().map(|why| (Reason::WorkloadUnreadable, why));
-    } else {
-        draft.follow()?;
-        draft.take_changes()?;
+        let message = view.config.missing_template.clone().unwrap_or_default();
+        status.stall = Some(Stall { kind: StallKind::WorkloadUnreadable, message });
+        return conclude::conclude(&view, status, None, effects);
     }
-    draft.conclude()
+    let followed = delivery::follow(&view, &mut status, &mut effects)?;
+    // Until an intent is settled, nobody knows which content the pods will get. Content that goes A, B, A around a
+    // kill would otherwise compare as unchanged, and leave the pods on B.
+    if !status.has_intent() {
+        plan::take_changes(&view, &mut status, followed.takes_changes, id, &mut effects)?;
+    }
+    conclude::conclude(&view, status, followed.work, effects)
+}
+
+fn read_status(view: &View) -> Status {
+    let stored = view.state.status.as_ref().map(Status::from_stored).unwrap_or_default();
+    Status { workload_uid: view.workload.meta.uid.clone(), stall: None, ..stored }
+}
+
+/// While a Job has a stand-in, it may be missing and have no state, so this comes before either is looked at.
+fn continue_job_replacement(snapshot: &Snapshot, now: Timestamp) -> Result<Option<Decision>, Need> {
+    use replace_job::Replacement;
+    Ok(match replace_job::continue_with_stand_in(snapshot, now)? {
+        Replacement::None => None,
+        Replacement::Wait(notices) => Some(Decision::done_with(notices)),
+        Replacement::SetOwner { job, owner } => {
+            Some(Decision::send(Request::WriteSpec(ownership::wanted(snapshot, job, owner))))
+        }
+        Replacement::Step(step, live) => match &snapshot.run.action_error {
+            Some(error) => Some(conclude::record_error_only(snapshot, error, now)),
+            None => Some(Decision::send(Request::ReplaceJob(step, live))),
+        },
+        Replacement::Record(view) => {
+            let mut status = read_status(&view);
+            let mut effects = Effects::default();
+            delivery::complete_at_once(&view, &mut status, "replaced the Job", &mut effects);
+            Some(conclude::conclude(&view, status, None, effects)?)
+        }
+    })
 }

@@ -6,7 +6,9 @@ pub mod progress;
 
 use std::{fmt, str::FromStr};
 
-use reloader_api::{Method, WorkloadRef};
+use reloader_api::WorkloadRef;
+
+use crate::model::Method;
 use serde::{Deserialize, Serialize};
 
 /// Kinds that behave alike.

@@ -1,15 +1,16 @@
 //! Markers: making them, finding them, and the patches that write them.
 
 use jiff::{SignedDuration, Timestamp};
-use reloader_api::{Change, Marker, MarkerPlace, SourceKind};
+use reloader_api::{Change, SourceKind};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    config::annotation,
+    config::{SOURCE_KINDS, annotation},
     duration::{after, ceil},
+    model::{Marker, MarkerPlace},
     object::Meta,
-    source::{SOURCE_KINDS, SourceKey},
+    source::SourceKey,
     text::{MAX_NAME_BYTES, is_object_name},
     workload::{MARKER_PREFIX, PauseState, Template, Workload},
 };
@@ -42,7 +43,7 @@ pub fn make(place: MarkerPlace, workload: &Workload, cause: &Change, id: &str, n
             (format!("{MARKER_PREFIX}{}_{kind}", env_var_name(&cause.name)), id.to_owned(), container)
         }
         MarkerPlace::RestartAt => ("restartAt".to_owned(), restart_time(workload, now).to_string(), None),
-        _ => {
+        MarkerPlace::Annotation => {
             let value = LastReloadedFrom {
                 container_refs: Vec::from_iter(container),
                 hash: id.to_owned(),
@@ -82,7 +83,7 @@ pub fn values<'a>(workload: &'a Workload, marker: &Marker) -> Vec<&'a str> {
             variables.filter(|variable| variable.name == marker.name).map(|variable| &*variable.value).collect()
         }
         MarkerPlace::RestartAt => workload.restart_at.as_deref().into_iter().collect(),
-        _ => template.filter_map(|template| template.marker.as_deref()).collect(),
+        MarkerPlace::Annotation => template.filter_map(|template| template.marker.as_deref()).collect(),
     }
 }
 
@@ -102,7 +103,7 @@ pub fn is_genuine(marker: &Marker, workload: &Workload, watches: impl Fn(&Source
             marker.name.starts_with(MARKER_PREFIX) && typed && plain && is_id(&marker.value)
         }
         MarkerPlace::RestartAt => is_time(&marker.value),
-        _ => {
+        MarkerPlace::Annotation => {
             let Ok(value) = serde_json::from_str::<LastReloadedFrom>(&marker.value) else { return false };
             let Some(kind) = SOURCE_KINDS.into_iter().find(|kind| type_name(*kind) == value.r#type) else {
                 return false;
@@ -142,10 +143,13 @@ pub fn conditional(meta: &Meta, operations: impl IntoIterator<Item = Value>) -> 
 
 /// The JSON patch that writes the marker, and a pause if `pause` gives the name and value of `paused-at`.
 pub fn patch(workload: &Workload, marker: &Marker, pause: Option<(&str, &str)>) -> Value {
-    let mut operations: Vec<Value> = match (marker.place, workload.template.as_deref()) {
-        (MarkerPlace::RestartAt, _) => vec![add("/spec/restartAt", &*marker.value)],
-        (_, template) => template.and_then(|template| mark(workload, template, marker)).into_iter().collect(),
-    };
+    let mut operations = Vec::new();
+    match marker.place {
+        MarkerPlace::RestartAt => operations.push(add("/spec/restartAt", &*marker.value)),
+        MarkerPlace::EnvVar | MarkerPlace::Annotation => {
+            operations.extend(workload.template.as_deref().and_then(|template| mark(workload, template, marker)));
+        }
+    }
     if let Some((name, paused_at)) = pause {
         operations.push(add("/spec/paused", true));
         operations.push(if workload.has_annotations {

@@ -14,9 +14,6 @@ use crate::{
     text::{MAX_NAME_BYTES, truncate},
 };
 
-/// Every kind of source.
-pub const SOURCE_KINDS: [SourceKind; 3] = [SourceKind::ConfigMap, SourceKind::Secret, SourceKind::SecretProviderClass];
-
 /// Names a source within a namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SourceKey {
@@ -35,6 +32,11 @@ impl SourceKey {
     /// The key of the source that a record is about.
     pub fn of(record: &SourceRecord) -> Self {
         Self::new(record.kind, &record.name)
+    }
+
+    /// Whether the record is about this source.
+    pub fn is_of(&self, record: &SourceRecord) -> bool {
+        self.kind == record.kind && self.name == record.name
     }
 }
 

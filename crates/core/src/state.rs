@@ -106,6 +106,11 @@ impl State {
         self.status.as_ref()?.workload_version.parse().ok()
     }
 
+    /// Whether this object is its owner.
+    pub fn is_owned_by(&self, owner: &Meta) -> bool {
+        self.owner.as_ref() == Some(&owner.uid)
+    }
+
     /// Whether an install other than the one with this name owns it.
     pub fn is_foreign(&self, install: &str) -> bool {
         self.spec.as_ref().is_some_and(|spec| spec.install.name != install)

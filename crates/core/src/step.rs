@@ -1,9 +1,14 @@
 //! What [`decide`](crate::decide::decide) asks for.
 
 use jiff::Timestamp;
-use reloader_api::{Change, Marker, Reason, ReloadStateSpec, ReloadStateStatus, SourceKind, WorkloadRef};
+use reloader_api::{Change, Reason, ReloadStateSpec, ReloadStateStatus, SourceKind, WorkloadRef};
 
-use crate::{object::Meta, text::printable};
+use crate::{
+    model::Marker,
+    object::Meta,
+    snapshot::{LiveState, LiveWorkload, Need, SlotRequest},
+    text::printable,
+};
 
 /// A step, and what to announce once it has succeeded.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,75 +25,122 @@ impl Decision {
     pub(crate) fn new(step: Step, notices: Vec<Notice>) -> Self {
         Self { step, notices, versions_went_back: false }
     }
-}
 
-impl From<Step> for Decision {
-    fn from(step: Step) -> Self {
-        Self::new(step, Vec::new())
+    pub(crate) fn send(request: Request) -> Self {
+        Self::new(Step::Send(request), Vec::new())
+    }
+
+    /// Nothing to do until an event says otherwise.
+    pub(crate) fn done() -> Self {
+        Self::done_with(Vec::new())
+    }
+
+    /// The same, with notices that no state records.
+    pub(crate) fn done_with(notices: Vec<Notice>) -> Self {
+        Self::new(Step::Done { requeue_at: None }, notices)
     }
 }
 
-/// One thing to do. It refers to the workload, stand-in and state of the case that it was decided for, and every
-/// change of an existing object is conditional on that version of it.
+impl From<Need> for Decision {
+    fn from(need: Need) -> Self {
+        match need {
+            Need::LiveWorkload => Self::send(Request::GetWorkload),
+            Need::LiveState => Self::send(Request::GetState),
+            Need::SourceCheck => Self::send(Request::CheckSources),
+            Need::LatestVersion(kind) => Self::send(Request::GetLatestVersion(kind)),
+            Need::Pods => Self::send(Request::ListPods),
+            Need::Slot(request) => Self::new(Step::AskScheduler(request), Vec::new()),
+        }
+    }
+}
+
+/// One thing to do.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// Nothing, until something changes or until this time.
-    Rest(Option<Timestamp>),
-    /// Read the state from the API server.
-    ReadState,
-    /// Read the workload from the API server, with a Job's stand-in and, under a namespace selector, the Namespace.
-    ReadWorkload,
-    /// Ask the API server whether the case's sources are its latest.
-    CheckSources,
-    /// Ask the API server for its latest resourceVersion of this kind of source.
-    ReadVersion(SourceKind),
-    /// List the workload's pods, and come back when one of them changes.
-    ReadPods,
-    /// Ask the gate whether a reload may go.
-    Ask(SlotRequest),
-    /// Create the state.
-    CreateState(Ownership),
-    /// Replace the state's spec and owner.
-    WriteSpec(Ownership),
-    /// Replace the state's status.
-    WriteStatus(Box<ReloadStateStatus>),
-    /// Delete the state.
-    DeleteState,
-    /// Do something to the workload or the world.
-    Act(Action),
+    Done {
+        /// When to decide again.
+        requeue_at: Option<Timestamp>,
+    },
+    /// Ask the scheduler whether a reload may go.
+    AskScheduler(SlotRequest),
+    /// Send a request.
+    Send(Request),
 }
 
-/// The steps that have an effect beyond the state.
+/// A request about the workload, stand-in and state of the snapshot that it was decided for. Every change of an
+/// existing object is conditional on that version of it.
+///
+/// A request that is safe only after a live read holds the proof of that read.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Request {
+    /// Read the state.
+    GetState,
+    /// Read the workload, with a Job's stand-in and, under a namespace selector, the Namespace.
+    GetWorkload,
+    /// Ask whether the snapshot's sources are the API server's latest.
+    CheckSources,
+    /// Ask for the API server's latest resourceVersion of this kind of source.
+    GetLatestVersion(SourceKind),
+    /// List the workload's pods, and come back when one of them changes.
+    ListPods,
+    /// Create the state.
+    CreateState(Box<Ownership>),
+    /// Replace the state's spec and owner.
+    WriteSpec(Box<Ownership>),
+    /// Replace the state's status.
+    WriteStatus(Box<ReloadStateStatus>),
+    /// Delete the state. A cache that lags would show a workload that is still managed as gone or opted out.
+    DeleteState(LiveWorkload),
+    /// Remove `paused-at`, and `spec.paused` if it is set.
+    Resume,
+    /// Carry the stored reload out. A stale intent, applied to a newer workload, would repeat a reload that is done.
+    Deliver(Action, LiveState),
+    /// Take the next step in a Job's replacement. Each follows from which Jobs exist at that moment.
+    ReplaceJob(JobStep, LiveWorkload),
+}
+
+/// What a reload does to the world.
+///
+/// Only a patch can be conditional on the workload. The others hold a live read, or they could be made for a workload
+/// that has been put on hold or opted out since the cache last heard.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
-    /// Patch the marker into the workload, with a pause if there is a `paused-at`.
+    /// Patch the marker into the workload.
     Mark {
         /// The marker.
         marker: Marker,
-        /// The value of the `paused-at` annotation.
+        /// The value of the `paused-at` annotation, if the patch pauses the Deployment as well.
         paused_at: Option<String>,
     },
-    /// Remove `paused-at`, and `spec.paused` if it is set.
-    Resume,
     /// Evict this pod.
     Evict(Meta),
     /// Create the Job of this name from the CronJob. If it exists already, that is success.
-    RunJob(String),
+    RunJob(String, LiveWorkload),
     /// Create the Job's stand-in.
-    CreateStandIn,
+    CreateStandIn(LiveWorkload),
+    /// Call the webhook.
+    CallWebhook(WebhookCall, LiveWorkload),
+}
+
+/// What a webhook is told.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WebhookCall {
+    /// The reload's id, by which a receiver can recognise a repeat.
+    pub id: String,
+    /// What changed.
+    pub changes: Vec<Change>,
+}
+
+/// A step in a Job's replacement, once there is a stand-in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JobStep {
     /// Delete the Job and its pods.
     DeleteJob,
     /// Create the Job from its stand-in.
     RestoreJob,
     /// Delete the stand-in.
     DeleteStandIn,
-    /// Call the webhook.
-    Deliver {
-        /// The reload's id, by which a receiver can recognise a repeat.
-        id: String,
-        /// What changed.
-        changes: Vec<Change>,
-    },
 }
 
 /// A state's spec and the object that owns it.
@@ -100,33 +152,6 @@ pub struct Ownership {
     pub owner: WorkloadRef,
     /// The owner's UID.
     pub owner_uid: String,
-}
-
-/// A reload that asks to pass the gate.
-#[derive(Clone, Debug, PartialEq)]
-pub struct SlotRequest {
-    /// When its first change was seen.
-    pub since: Timestamp,
-    /// Its changes.
-    pub changes: Vec<Change>,
-    /// Whether it would take a place among the concurrent rollouts.
-    pub needs_slot: bool,
-}
-
-/// The gate's answer.
-#[derive(Clone, Debug, PartialEq)]
-pub enum SlotDecision {
-    /// Go ahead.
-    Go,
-    /// No place is free, or an older change comes first.
-    Queued,
-    /// The same content of `source` made the rollouts of `failed` fail.
-    Halted {
-        /// The source, as `Kind/name`.
-        source: String,
-        /// The names of the first states whose rollouts failed.
-        failed: Vec<String>,
-    },
 }
 
 /// Something to tell people: an Event on the workload and a log line, and for some reasons an alert or a count.
@@ -142,13 +167,28 @@ pub struct Notice {
 
 impl Notice {
     /// A notice. What its message quotes from objects is made printable.
-    pub fn new(reason: Reason, id: impl Into<String>, message: impl AsRef<str>) -> Self {
-        Self { reason, id: id.into(), message: printable(message.as_ref()).into_owned() }
+    pub fn new(reason: Reason, id: &str, message: &str) -> Self {
+        Self { reason, id: id.to_owned(), message: printable(message).into_owned() }
     }
 
     /// Whether it is a Warning.
     pub fn is_warning(&self) -> bool {
         use Reason::{Absorbed, Notified, Reloaded, Resumed, Skipped};
         !matches!(self.reason, Reloaded | Absorbed | Notified | Resumed | Skipped)
+    }
+}
+
+/// What a decision gathers on its way, beside the new status.
+#[derive(Debug, Default)]
+pub(crate) struct Effects {
+    pub notices: Vec<Notice>,
+    /// The times at which the same snapshot may lead to another decision.
+    pub deadlines: Vec<Timestamp>,
+    pub versions_went_back: bool,
+}
+
+impl Effects {
+    pub fn notify(&mut self, reason: Reason, id: &str, message: &str) {
+        self.notices.push(Notice::new(reason, id, message));
     }
 }

@@ -23,7 +23,7 @@ use crate::{
     json::{Lenient, Raw},
     kind::{
         Family, Kind,
-        progress::{self, Rollout},
+        progress::{self, RolloutStatus},
     },
     limits::{Budget, MAX_WORKLOAD_BYTES},
     object::{DecodeError, Meta, RawMeta, Write},
@@ -60,7 +60,7 @@ pub struct Workload {
     /// How long a pod must be ready to count as available.
     pub min_ready_seconds: i64,
     /// The state of its pods.
-    pub rollout: Rollout,
+    pub rollout: RolloutStatus,
     /// Whether a Deployment is paused, and by whom.
     pub pause: PauseState,
     /// `spec.restartAt` of an Argo Rollout.
@@ -210,7 +210,7 @@ impl Workload {
             template_ref: None,
             selector: None,
             min_ready_seconds: 0,
-            rollout: Rollout::default(),
+            rollout: RolloutStatus::default(),
             pause: PauseState::Running,
             restart_at: None,
             last_writer: None,
@@ -224,8 +224,12 @@ impl Workload {
 
     /// The key of its state. A stand-in has the key of the Job that it stands in for.
     pub fn key(&self) -> Key {
-        let name = self.stand_in.as_ref().map_or(&self.meta.name, |stand_in| &stand_in.name);
-        Key::of(&self.kind, &self.meta.namespace, name)
+        Key::of(&self.kind, &self.meta.namespace, self.target_name())
+    }
+
+    /// Its name, or that of the Job that it stands in for.
+    pub fn target_name(&self) -> &str {
+        self.stand_in.as_ref().map_or(&self.meta.name, |stand_in| &stand_in.name)
     }
 
     /// Whether its annotations mean nothing. A CronJob hands its own down to its Jobs, and would lose track of one that

@@ -6,7 +6,6 @@ mod selection;
 mod window;
 
 use jiff::SignedDuration;
-use reloader_api::{MarkerPlace, Method};
 
 use self::reader::Reader;
 pub use self::{
@@ -18,6 +17,7 @@ pub use self::{
 use crate::{
     config::{Keys, OperatorConfig, Strategy, annotation},
     kind::Family,
+    model::{MarkerPlace, Method},
     source::SourceKey,
     text::{MAX_NAME_BYTES, printable, truncate},
     workload::{Template, Workload},
@@ -33,7 +33,7 @@ pub struct WorkloadConfig {
     /// How a reload reaches its pods.
     pub method: Method,
     /// Where a marker goes.
-    pub place: MarkerPlace,
+    pub marker_place: MarkerPlace,
     /// How long a reload pauses it.
     pub pause_period: Option<SignedDuration>,
     /// How long its sources must be quiet.
@@ -73,7 +73,7 @@ pub fn holds(value: &str) -> bool {
 }
 
 impl WorkloadConfig {
-    /// Reads the policy. `template` is the workload's own, or the one that its `workloadRef` leads to.
+    /// Reads the config. `template` is the workload's own, or the one that its `workloadRef` leads to.
     pub fn read(operator_config: &OperatorConfig, workload: &Workload, template: Option<&Template>) -> Self {
         Self::read_within(operator_config, workload, template, true)
     }
@@ -90,12 +90,11 @@ impl WorkloadConfig {
         in_scope: bool,
     ) -> Self {
         let family = workload.kind.family;
-        let left_alone = workload.is_left_alone();
-        let mut reader = Reader {
-            own: if left_alone { &[] } else { &workload.annotations },
-            template: template.filter(|_| !left_alone).map_or(&[], |template| &template.annotations),
-            problems: Vec::new(),
-        };
+        let mut reader = Reader { own: &[], template: &[], problems: Vec::new() };
+        if !workload.is_left_alone() {
+            reader.own = &workload.annotations;
+            reader.template = template.map_or(&[], |template| &template.annotations);
+        }
         let auto_all = operator_config.auto_reload_all && !family.is_batch();
         let selection = if in_scope {
             Selection::read(&mut reader, operator_config, auto_all, template)
@@ -114,7 +113,7 @@ impl WorkloadConfig {
         let mut config = Self {
             keys: reader.choice(annotation::KEYS, operator_config.keys),
             method,
-            place: place(&mut reader, workload, strategy),
+            marker_place: marker_place(&mut reader, workload, strategy),
             pause_period: pause_period(&mut reader, operator_config, family, strategy),
             debounce: reader.duration(annotation::DEBOUNCE, "the default is used").unwrap_or(operator_config.debounce),
             cooldown: cooldown(&mut reader, operator_config),
@@ -151,11 +150,14 @@ impl WorkloadConfig {
 
     /// The keys of the source that count; `None` for all.
     pub fn subset(&self, source: &SourceKey) -> Option<&[String]> {
-        self.selection.used_keys(source).filter(|_| self.keys == Keys::Used)
+        match self.keys {
+            Keys::Used => self.selection.used_keys(source),
+            Keys::All => None,
+        }
     }
 }
 
-fn place(reader: &mut Reader, workload: &Workload, strategy: Strategy) -> MarkerPlace {
+fn marker_place(reader: &mut Reader, workload: &Workload, strategy: Strategy) -> MarkerPlace {
     let family = workload.kind.family;
     if family == Family::Rollout {
         let restart = reader.read(annotation::ROLLOUT_STRATEGY, "rollout is used", |text| match text {

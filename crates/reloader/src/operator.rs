@@ -1,36 +1,37 @@
 //! The running operator.
 //!
 //! ```text
-//! key ──> feeds ──> Index ──> dispatch ──> run: decide, perform, learn, decide … ──> API server
-//!                     │           ^                │
-//!            metrics ─┘   lease ──┘                └──> notify: log, Events, alerts
+//! key ──> feeds ──> Cache ──> dispatch ──> the core's run loop ──> host ──> API server
+//!                     │           ^                                  │
+//!            metrics ─┘   lease ──┘                                  └──> notify: log, Events, alerts
 //! ```
 
 mod crd;
 mod dispatch;
 mod feeds;
 mod health;
+mod host;
 mod http;
 mod key;
 pub mod lease;
 mod metrics;
 mod notify;
 mod queue;
+mod random;
 mod restore;
-mod run;
+mod shared;
 mod single;
 
 use std::{
-    collections::HashMap,
     sync::{Arc, OnceLock, atomic::AtomicBool},
     time::Duration,
 };
 
 use anyhow::Context;
 use jiff::Timestamp;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use reloader_api::Install;
-use reloader_core::{config::OperatorConfig, index::Index, kind::Kind, state::Key};
+use reloader_core::cache::Cache;
 use tokio::{
     runtime::Handle,
     signal::unix::{SignalKind, signal},
@@ -39,85 +40,13 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use self::{
-    health::Health,
-    lease::{Election, Leadership},
-    metrics::Metrics,
-    notify::Notifier,
-    single::Watcher,
+    health::Health, lease::Election, metrics::Metrics, notify::Notifier, random::random_id, restore::Restores,
+    shared::Operator,
 };
-use crate::{
-    api::{Api, Collection},
-    options::Settings,
-    retry::Backoff,
-};
+use crate::{api::Api, options::Settings, retry::Backoff};
 
 /// How long Events and alerts that are still queued may delay the exit.
 const FLUSH: Duration = Duration::from_secs(3);
-
-/// What the tasks of one replica share.
-struct Operator {
-    settings: Settings,
-    /// The connection, with its errors counted.
-    api: Api,
-    /// The same for requests that are expected to be refused.
-    uncounted_api: Api,
-    /// The namespace of the Lease and the key.
-    namespace: String,
-    index: Mutex<Index>,
-    /// Tells the dispatcher that there may be work.
-    has_work: Notify,
-    /// Keys that need a run for a reason that the index knows nothing of.
-    woken: Mutex<Vec<Key>>,
-    /// Whether the index has ever been loaded.
-    loaded: watch::Sender<bool>,
-    /// Tells the feeds of states to list again.
-    relist_states: watch::Sender<()>,
-    /// Tells every feed to list again.
-    relist_all: watch::Sender<()>,
-    last_restore_report: restore::LastReport,
-    /// Tells the dispatcher to pass the watermark on now.
-    watermark_changed: Notify,
-    /// The plurals of custom kinds, from discovery.
-    plurals: Mutex<HashMap<Arc<Kind>, String>>,
-    crd_missing: Notify,
-    crd_outdated: AtomicBool,
-    leadership: Arc<Leadership>,
-    health: Arc<Health>,
-    metrics: Arc<Metrics>,
-    notifier: Notifier,
-    /// No run begins any more.
-    stopping: CancellationToken,
-}
-
-impl Operator {
-    fn operator_config(&self) -> &OperatorConfig {
-        &self.settings.operator_config
-    }
-
-    /// Works on the index, and passes on what that changed.
-    fn index<T>(&self, work: impl FnOnce(&mut Index) -> T) -> T {
-        let mut index = self.index.lock();
-        let result = work(&mut index);
-        while let Some(request) = index.next_config_request() {
-            let reply = MutexGuard::unlocked(&mut index, || request.answer());
-            index.set_config(reply);
-        }
-        if index.is_dirty() {
-            self.has_work.notify_one();
-        }
-        result
-    }
-
-    fn watcher(&self, api: &Api) -> Watcher {
-        Watcher { api: api.clone(), health: self.health.clone(), relist: self.relist_all.subscribe() }
-    }
-
-    /// The workloads of a kind, unless it is a custom one that discovery has not found.
-    fn workloads(&self, kind: &Kind) -> Option<Collection> {
-        let plural = kind.plural().or_else(|| self.plurals.lock().get(kind).cloned())?;
-        Some(Collection::new(&kind.api_version, &plural))
-    }
-}
 
 /// Runs the operator until SIGTERM or SIGINT. The election and the probes run on `control`.
 pub async fn run(settings: Settings, control: &Handle) -> anyhow::Result<()> {
@@ -153,15 +82,14 @@ pub async fn run(settings: Settings, control: &Handle) -> anyhow::Result<()> {
     let identity = settings.identity.clone().unwrap_or_else(|| format!("reloader-{}", &random_id()[..12]));
     let operator = Arc::new(Operator {
         notifier: Notifier::new(&api, &settings, &identity, &metrics)?,
-        index: Mutex::new(Index::new(settings.operator_config.clone(), Arc::new(install))),
+        cache: Mutex::new(Cache::new(settings.operator_config.clone(), Arc::new(install))),
         leadership: Arc::default(),
         has_work: Notify::new(),
         loaded: watch::Sender::new(false),
         relist_states: watch::Sender::new(()),
         relist_all: watch::Sender::new(()),
-        last_restore_report: restore::LastReport::default(),
+        restores: Restores::default(),
         watermark_changed: Notify::new(),
-        woken: Mutex::default(),
         plurals: Mutex::default(),
         crd_missing: Notify::new(),
         crd_outdated: AtomicBool::new(false),
@@ -184,7 +112,7 @@ pub async fn run(settings: Settings, control: &Handle) -> anyhow::Result<()> {
         identity,
         namespace: operator.namespace.clone(),
         lease_name: operator.settings.lease_name.clone(),
-        operator_config: serde_json::to_string(operator.operator_config())?,
+        operator_config: serde_json::to_string(operator.config())?,
         loaded: operator.loaded.subscribe(),
     };
     let election = control.spawn(election.run(drained.clone()));
@@ -241,15 +169,4 @@ async fn connect(health: &Health, control: &Handle) -> (Api, Api) {
         health.report(TOPIC, format!("no cluster: {why}; point KUBECONFIG at a working kubeconfig, or run in a pod"));
         tokio::time::sleep(backoff.next(None)).await;
     }
-}
-
-fn random_bytes<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).expect("the operating system provides randomness");
-    bytes
-}
-
-/// 40 random hex digits.
-fn random_id() -> String {
-    hex::encode(random_bytes::<20>())
 }

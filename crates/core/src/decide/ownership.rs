@@ -1,102 +1,103 @@
 //! Whether a state should exist, and whose it is.
 
 use jiff::Timestamp;
-use reloader_api::{Method, Reason, ReloadStateSpec};
+use reloader_api::Reason;
 
-use super::{Flow, pause, rest_with, take, with_fresh_workload};
 use crate::{
+    model::Method,
     namespace::NamespaceScope,
-    snapshot::Snapshot,
-    state::State,
-    step::{Notice, Ownership, Step},
+    pause,
+    snapshot::{Need, Snapshot},
+    step::{Decision, Notice, Ownership, Request},
+    view::View,
     workload::Workload,
-    workload_config::WorkloadConfig,
 };
 
+/// Whether the snapshot has a managed workload with a state of its own.
+pub(super) enum Settled<'a> {
+    Yes(View<'a>),
+    /// With the next step towards that, or towards having no state.
+    No(Decision),
+}
+
 /// The spec and owner that the state should have. Users' requests are kept.
-pub(super) fn wanted(snapshot: &Snapshot, workload: &Workload, owner: &Workload) -> Ownership {
-    let mut spec = snapshot.spec().cloned().unwrap_or_else(ReloadStateSpec::default);
+pub(super) fn wanted(snapshot: &Snapshot, workload: &Workload, owner: &Workload) -> Box<Ownership> {
+    let mut spec = snapshot.spec().cloned().unwrap_or_default();
     spec.workload = workload.kind.reference(&workload.meta.name);
     if spec.install.name != snapshot.install.name {
         spec.install = (*snapshot.install).clone();
     }
-    Ownership { spec, owner: owner.kind.reference(&owner.meta.name), owner_uid: owner.meta.uid.clone() }
+    Box::new(Ownership { spec, owner: owner.kind.reference(&owner.meta.name), owner_uid: owner.meta.uid.clone() })
 }
 
-/// Rests if the state belongs to another install and stays with it.
-pub(super) fn yield_to_other_install(snapshot: &Snapshot) -> Flow {
-    let Some(other) = snapshot.spec().map(|spec| &spec.install).filter(|_| snapshot.is_foreign()) else {
-        return Flow::Continue(());
-    };
-    let started_later = (snapshot.install.started_at, &snapshot.install.name) > (other.started_at, &other.name);
+/// Ends the run if the state belongs to another install and stays with it.
+pub(super) fn yield_to_other_install(snapshot: &Snapshot) -> Option<Decision> {
+    if !snapshot.is_foreign() {
+        return None;
+    }
+    let (ours, other) = (&snapshot.install, &snapshot.spec()?.install);
+    let started_later = (ours.started_at, &ours.name) > (other.started_at, &other.name);
     // A trial must not take over: it would swallow the changes that the real install is there to roll out.
-    let takes_over = started_later && !snapshot.operator_config.dry_run;
-    let notices = match snapshot.managed() {
-        Some(_) if takes_over => return Flow::Continue(()),
-        Some(_) => {
-            let message = format!(
-                "The install {} manages this workload, so {} leaves it alone. If the first is gone, restart the second",
-                other.name, snapshot.install.name
-            );
-            vec![Notice::new(Reason::OwnedByOtherInstall, &message, &message)]
-        }
-        None if takes_over
-            && snapshot.in_scope()
-            && snapshot.subject.workload.is_none()
-            && snapshot.subject.stand_in.is_some() =>
-        {
-            return Flow::Continue(());
-        }
-        None => Vec::new(),
-    };
-    rest_with(notices)
+    let may_take_over = started_later && !snapshot.operator_config.dry_run;
+    let is_managed = snapshot.managed().is_some();
+    let lacks_job = snapshot.in_scope() && snapshot.subject.workload.is_none() && snapshot.subject.stand_in.is_some();
+    if may_take_over && (is_managed || lacks_job) {
+        return None;
+    }
+    if !is_managed {
+        return Some(Decision::done());
+    }
+    let message = format!(
+        "The install {} manages this workload, so {} leaves it alone. If the first is gone, restart the second",
+        other.name, ours.name
+    );
+    Some(Decision::done_with(vec![Notice::new(Reason::OwnedByOtherInstall, &message, &message)]))
 }
 
-/// Creates, claims or deletes the state, until a managed workload and its own state are left.
-pub(super) fn settle(snapshot: &Snapshot, now: Timestamp) -> Flow<(&Workload, &WorkloadConfig, &State)> {
-    let Some((workload, config)) = snapshot.managed() else { return release(snapshot, now) };
-    let wanted = wanted(snapshot, workload, workload);
-    let state = match &snapshot.state {
-        _ if workload.deleting => return take(Step::Rest(None)),
-        Some(state) if state.deleting => return take(Step::Rest(None)),
-        Some(state) => state,
-        None => {
-            // A state can be lost in the middle of a replacement that the cache has not shown yet.
-            if config.method == Method::ReplaceJob {
-                with_fresh_workload(snapshot)?;
-            }
-            return take(Step::CreateState(wanted));
-        }
+/// Creates, claims or deletes the state.
+pub(super) fn settle(snapshot: &Snapshot, now: Timestamp) -> Result<Settled<'_>, Need> {
+    let send = |request| Ok(Settled::No(Decision::send(request)));
+    let Some((workload, config)) = snapshot.managed() else {
+        return remove_state(snapshot, now).map(Settled::No);
     };
-    let recorded = state.status.as_ref().map(|status| &status.workload_uid).or(state.owner.as_ref());
-    if recorded.is_some_and(|uid| *uid != workload.meta.uid) {
-        with_fresh_workload(snapshot)?;
-        return take(Step::DeleteState);
+    if workload.deleting || snapshot.state.as_ref().is_some_and(|state| state.deleting) {
+        return Ok(Settled::No(Decision::done()));
     }
-    // The other owner may be a Job's stand-in that the cache has not shown yet.
-    let owned = state.owner.as_ref() == Some(&wanted.owner_uid);
-    if !owned || state.workload_version() > Some(workload.meta.version) {
-        with_fresh_workload(snapshot)?;
+    let wanted = wanted(snapshot, workload, workload);
+    let Some(state) = &snapshot.state else {
+        if config.method == Method::ReplaceJob {
+            // The state may have been lost in the middle of a replacement whose stand-in the cache has not shown yet.
+            // A new one, owned by the old Job, would have that stand-in deleted while the Job's delete is on its way.
+            snapshot.live_workload()?;
+        }
+        return send(Request::CreateState(wanted));
+    };
+    let recorded_uid = state.status.as_ref().map(|status| &status.workload_uid).or(state.owner.as_ref());
+    if recorded_uid.is_some_and(|uid| *uid != workload.meta.uid) {
+        return send(Request::DeleteState(snapshot.live_workload()?));
     }
-    if !owned || state.spec.as_ref() != Some(&wanted.spec) {
-        return take(Step::WriteSpec(wanted));
+    let is_owned = state.is_owned_by(&workload.meta);
+    if !is_owned || state.workload_version() > Some(workload.meta.version) {
+        // The state's author saw more than the cache has: a stand-in, or a later workload that carries its marker.
+        snapshot.live_workload()?;
     }
-    Flow::Continue((workload, config, state))
+    if !is_owned || state.spec.as_ref() != Some(&wanted.spec) {
+        return send(Request::WriteSpec(wanted));
+    }
+    Ok(Settled::Yes(View { snapshot, operator: &snapshot.operator_config, workload, config, state, now }))
 }
 
 /// For a workload that is gone, out of scope or not opted in.
-fn release<T>(snapshot: &Snapshot, now: Timestamp) -> Flow<T> {
-    let unknown = snapshot.subject.scope == NamespaceScope::Unknown;
+fn remove_state(snapshot: &Snapshot, now: Timestamp) -> Result<Decision, Need> {
+    let has_state = snapshot.state.as_ref().is_some_and(|state| !state.deleting);
     // The state holds the deadline of a pause, so it stays until that has ended.
-    let deletable =
-        snapshot.state.as_ref().is_some_and(|state| !state.deleting) && pause::deadline(snapshot, now).is_none();
-    if deletable && !unknown {
-        if snapshot.target().is_some() {
-            with_fresh_workload(snapshot)?;
-        }
-        return take(Step::DeleteState);
+    if has_state && snapshot.subject.scope != NamespaceScope::Unknown && pause::deadline(snapshot, now).is_none() {
+        return Ok(Decision::send(Request::DeleteState(snapshot.live_workload()?)));
     }
-    let problems = snapshot.subject.config.iter().filter(|_| snapshot.in_scope()).flat_map(|config| &config.problems);
-    let notices = problems.map(|problem| Notice::new(Reason::InvalidAnnotation, problem, problem)).collect();
-    rest_with(notices)
+    let problems = match &snapshot.subject.config {
+        Some(config) if snapshot.in_scope() => config.problems.as_slice(),
+        _ => &[],
+    };
+    let warn = |problem: &String| Notice::new(Reason::InvalidAnnotation, problem, problem);
+    Ok(Decision::done_with(problems.iter().map(warn).collect()))
 }

@@ -1,31 +1,21 @@
-//! Keeping each workload's policy up to date.
+//! Keeping each workload's config up to date.
 //!
-//! Reading a policy compiles what a tenant wrote, so it must not happen under the index's lock. The index hands out a
+//! Reading a config compiles what a tenant wrote, so it must not happen under the index's lock. The index hands out a
 //! [`ConfigRequest`] and takes the answer back. In between, nothing is decided for that workload.
 
 use std::sync::Arc;
 
-use super::Index;
+use super::{Index, entry::Outdated};
 use crate::{
     config::OperatorConfig,
     kind::Family,
-    namespace::NamespaceScope,
     object::Version,
     state::Key,
     workload::{Template, Workload},
     workload_config::WorkloadConfig,
 };
 
-/// Says that a workload's policy is out of date.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Outdated {
-    /// Tells the answer to the latest request from the answers to earlier ones.
-    serial: u64,
-    /// The version of the watch event that made it so; `None` if a list or a read showed it.
-    since: Option<Version>,
-}
-
-/// All that it takes to read one workload's policy.
+/// All that it takes to read one workload's config.
 pub struct ConfigRequest {
     key: Key,
     serial: u64,
@@ -44,7 +34,7 @@ pub struct ConfigReply {
 }
 
 impl ConfigRequest {
-    /// Reads the policy.
+    /// Reads the config.
     pub fn answer(self) -> ConfigReply {
         let read = if self.in_scope { WorkloadConfig::read } else { WorkloadConfig::out_of_scope };
         let config = Arc::new(read(&self.operator_config, &self.workload, self.template.as_deref()));
@@ -53,9 +43,9 @@ impl ConfigRequest {
 }
 
 impl Index {
-    /// The next policy that has to be read.
+    /// The next config that has to be read.
     pub fn next_config_request(&mut self) -> Option<ConfigRequest> {
-        while let Some(key) = self.outdated.pop_first() {
+        while let Some(key) = self.unread_configs.pop_first() {
             let Some(entry) = self.entry(&key) else { continue };
             let (Some(workload), Some(outdated)) = (&entry.workload, entry.outdated) else { continue };
             return Some(ConfigRequest {
@@ -70,7 +60,7 @@ impl Index {
         None
     }
 
-    /// Takes in a policy, unless the workload has changed again since it was asked for.
+    /// Takes in a config, unless the workload has changed again since it was asked for.
     pub fn set_config(&mut self, ConfigReply { key, serial, config, in_scope }: ConfigReply) {
         let Some(outdated) = self.entry(&key).and_then(|entry| entry.outdated).filter(|it| it.serial == serial) else {
             return;
@@ -79,22 +69,20 @@ impl Index {
         entry.outdated = None;
         entry.config_in_scope = in_scope;
         let old = entry.config.replace(config.clone());
-        let selection_changed = old.as_ref().is_none_or(|old| old.selection != config.selection);
-        if selection_changed {
-            let (old, version) = (old.as_ref().map(|old| &old.selection), outdated.since.unwrap_or(Version::MAX));
-            let previous_content =
-                self.namespace_index(&key.namespace).sources.newly_selected(old, &config.selection, version);
-            self.entry_mut(&key).previous_content.extend(previous_content);
+        let old_selection = old.as_ref().map(|old| &old.selection);
+        if old_selection != Some(&config.selection) {
+            let sources = &self.namespace_mut(&key.namespace).sources;
+            let changed_at = outdated.since.unwrap_or(Version::MAX);
+            for (source, content) in sources.newly_selected(old_selection, &config.selection, changed_at) {
+                self.entry_mut(&key).previous_content.set(source, content);
+            }
         }
         self.account(&key);
         self.dirty.insert(key);
     }
 
-    /// Reads every policy that is out of date, for a caller that shares the index with nobody.
-    pub fn read_configs(&mut self) {
-        while let Some(request) = self.next_config_request() {
-            self.set_config(request.answer());
-        }
+    pub(crate) fn has_outdated_configs(&self) -> bool {
+        self.entries().any(|entry| entry.outdated.is_some())
     }
 
     /// `since` is the version of the change, if a watch event showed it.
@@ -102,32 +90,27 @@ impl Index {
         self.config_serial += 1;
         let serial = self.config_serial;
         let entry = self.entry_mut(key);
+        // A state or a stand-in on its own has no config, so nothing would ever take the mark off again.
+        if entry.workload.is_none() {
+            return;
+        }
         let since = entry.outdated.and_then(|earlier| earlier.since).or(since);
         entry.outdated = Some(Outdated { serial, since });
-        self.outdated.insert(key.clone());
-    }
-
-    /// Under a namespace selector, only a Namespace that has been seen to match counts.
-    pub(super) fn may_be_in_scope(&self, namespace: &str) -> bool {
-        match self.scope(namespace) {
-            NamespaceScope::Inside { .. } => true,
-            NamespaceScope::Outside(_) => false,
-            NamespaceScope::Unknown => self.operator_config.scope.namespace_selector.is_empty(),
-        }
+        self.unread_configs.insert(key.clone());
     }
 
     /// The Deployment that an Argo Rollout's `workloadRef` names, or else the workload itself.
     fn template_source<'a>(&'a self, workload: &'a Workload) -> &'a Workload {
         let referenced = workload.template_ref.as_ref().and_then(|name| {
-            let kind = self.operator_config.scope.kinds.iter().find(|kind| kind.family == Family::Deployment)?;
+            let kind = self.operator_config.scope.kind_of(Family::Deployment)?;
             self.entry(&Key::of(kind, &workload.meta.namespace, name))?.workload.as_deref()
         });
         referenced.unwrap_or(workload)
     }
 
-    /// Outdates the policies of the Argo Rollouts whose `workloadRef` names this workload.
+    /// Outdates the configs of the Argo Rollouts whose `workloadRef` names this workload.
     pub(super) fn outdate_referrers(&mut self, deployment: &Workload) {
-        let rollouts = self.operator_config.scope.kinds.iter().find(|kind| kind.family == Family::Rollout);
+        let rollouts = self.operator_config.scope.kind_of(Family::Rollout);
         let (Some(rollouts), Family::Deployment) = (rollouts, deployment.kind.family) else { return };
         let Some(namespace_index) = self.namespaces.get(&deployment.meta.namespace) else { return };
         let prefix = format!("{rollouts}-");

@@ -29,7 +29,7 @@ pub enum Progress {
 
 /// The state of a workload's pods.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Rollout {
+pub struct RolloutStatus {
     /// How far it is.
     pub progress: Progress,
     /// No pod of an earlier template is left.
@@ -146,7 +146,7 @@ impl Counts {
         }
     }
 
-    fn judge(&self, observed: bool, paused: bool, manual: bool, failure: Option<String>) -> Rollout {
+    fn judge(&self, observed: bool, paused: bool, manual: bool, failure: Option<String>) -> RolloutStatus {
         let uniform = observed && self.updated >= self.total;
         let healthy = self.available >= self.wanted;
         let replaced = self.updated.saturating_add(self.kept) >= self.wanted.max(self.total);
@@ -158,12 +158,12 @@ impl Counts {
             _ => Progress::Rolling,
         };
         let replaces_all = !manual && self.kept == 0;
-        Rollout { progress, uniform, healthy, replaces_all, manual, replicas: Some(self.wanted) }
+        RolloutStatus { progress, uniform, healthy, replaces_all, manual, replicas: Some(self.wanted) }
     }
 }
 
 /// Reads the rollout of a workload at `generation`.
-pub fn read(family: Family, generation: i64, spec: Raw, status: Raw) -> Rollout {
+pub fn read(family: Family, generation: i64, spec: Raw, status: Raw) -> RolloutStatus {
     let spec: Spec = spec.or_default();
     let status: Status = status.or_default();
     let observed = status.observed_generation().is_some_and(|seen| seen >= generation);
@@ -189,12 +189,14 @@ pub fn read(family: Family, generation: i64, spec: Raw, status: Raw) -> Rollout 
             counts.judge(observed, *spec.paused, manual, status.stalled())
         }
         Family::Rollout => argo(observed, &spec, &status, counts),
-        Family::CronJob | Family::Job => Rollout { progress: Progress::Complete, healthy: true, ..Rollout::default() },
+        Family::CronJob | Family::Job => {
+            RolloutStatus { progress: Progress::Complete, healthy: true, ..RolloutStatus::default() }
+        }
         Family::Custom => custom(observed || status.observed_generation().is_none(), &spec, &status, counts),
     }
 }
 
-fn argo(observed: bool, spec: &Spec, status: &Status, counts: Counts) -> Rollout {
+fn argo(observed: bool, spec: &Spec, status: &Status, counts: Counts) -> RolloutStatus {
     let restarted = spec.restart_at.is_none() || *spec.restart_at == *status.restarted_at;
     let progress = match status.phase.as_str() {
         _ if !observed => Progress::Rolling,
@@ -205,12 +207,12 @@ fn argo(observed: bool, spec: &Spec, status: &Status, counts: Counts) -> Rollout
     };
     let uniform = progress == Progress::Complete;
     let healthy = *status.phase == "Healthy";
-    Rollout { progress, uniform, healthy, replaces_all: true, manual: false, replicas: Some(counts.wanted) }
+    RolloutStatus { progress, uniform, healthy, replaces_all: true, manual: false, replicas: Some(counts.wanted) }
 }
 
 /// Goes by the conventions: a `Ready` condition, else replica counts. A kind that follows neither counts as done.
 /// Nothing says that it replaces every pod, so it never absorbs a change.
-fn custom(observed: bool, spec: &Spec, status: &Status, counts: Counts) -> Rollout {
+fn custom(observed: bool, spec: &Spec, status: &Status, counts: Counts) -> RolloutStatus {
     let (progress, healthy) = if let Some(ready) = status.condition("Ready") {
         let progress = match ready.status.as_str() {
             "True" if observed => Progress::Complete,
@@ -227,5 +229,5 @@ fn custom(observed: bool, spec: &Spec, status: &Status, counts: Counts) -> Rollo
     } else {
         (Progress::Rolling, true)
     };
-    Rollout { progress, healthy, replicas: *spec.replicas, ..Rollout::default() }
+    RolloutStatus { progress, healthy, replicas: *spec.replicas, ..RolloutStatus::default() }
 }

@@ -53,7 +53,7 @@ pub struct Container {
 /// A marker variable.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Variable {
-    /// Its place in `env`.
+    /// Its position in `env`.
     pub position: usize,
     /// Its name.
     pub name: String,

@@ -201,8 +201,13 @@ impl Selection {
     /// Whether and why a source is watched. `flags` is `None` for a source that does not exist.
     pub fn rule(&self, source: &SourceKey, flags: Option<Flags>) -> Result<Rule, Unwatched> {
         let typed = self.typed(source.kind).ok_or(Unwatched::NoRule)?;
-        let by_use = typed.auto.or(typed.search.then_some(Rule::Search)).filter(|_| self.use_of(source).is_some());
-        let rule = typed.names(&source.name).then_some(Rule::Named).or(by_use).ok_or(Unwatched::NoRule)?;
+        let is_used = self.use_of(source).is_some();
+        let rule = match typed.auto {
+            _ if typed.names(&source.name) => Rule::Named,
+            Some(auto) if is_used => auto,
+            None if is_used && typed.search => Rule::Search,
+            _ => return Err(Unwatched::NoRule),
+        };
         match flags {
             _ if typed.excluded.contains(&source.name) => Err(Unwatched::Excluded),
             Some(Flags { ignored: true, .. }) => Err(Unwatched::Ignored),
@@ -235,6 +240,11 @@ impl Selection {
     /// The patterns, each with its kind of source.
     pub fn patterns(&self) -> impl Iterator<Item = (SourceKind, &Name)> {
         self.kinds.iter().flat_map(|typed| typed.patterns.iter().map(|pattern| (typed.kind, pattern)))
+    }
+
+    /// Whether any name or pattern is of this kind of source.
+    pub fn watches_kind(&self, kind: SourceKind) -> bool {
+        self.exact().iter().any(|source| source.kind == kind) || self.patterns().any(|(of, _)| of == kind)
     }
 
     /// A digest of all that decides which names the patterns let in; `None` without patterns.

@@ -38,7 +38,7 @@ pub struct Window {
 pub(super) struct Unreadable;
 
 impl Window {
-    /// Each of the three parts comes from its annotation, else from the rules.
+    /// Each of the three parts comes from its annotation, else from its flag.
     pub(super) fn read(reader: &mut Reader, operator_config: &OperatorConfig) -> Result<Option<Self>, Unreadable> {
         let Some(cron) = reader.get(WINDOW).or(operator_config.window.as_deref()).filter(|cron| *cron != ALWAYS) else {
             for name in [WINDOW_DURATION, WINDOW_TIMEZONE] {

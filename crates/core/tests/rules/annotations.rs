@@ -1,11 +1,12 @@
 //! Which sources the annotations select, and what they say about how and when.
 
 use jiff::SignedDuration;
-use reloader_api::{MarkerPlace, Method, SourceKind};
+use reloader_api::SourceKind;
 use reloader_core::{
-    config::{OperatorConfig, Strategy},
+    config::{OperatorConfig, SOURCE_KINDS, Strategy},
     kind::Family,
-    source::{Flags, SOURCE_KINDS, SourceKey},
+    model::{MarkerPlace, Method},
+    source::{Flags, SourceKey},
     workload_config::{Rule, Unwatched, WorkloadConfig},
 };
 use serde_json::json;
@@ -167,7 +168,7 @@ fn kind_and_strategy_give_the_method_and_the_markers_place() {
         (Custom, AUTO, Method::Marker, Annotation),
     ] {
         let config = Manifest::new(family, &[AUTO, annotation]).config();
-        assert_eq!((config.method, config.place, config.problems), (method, place, vec![]), "{family:?}");
+        assert_eq!((config.method, config.marker_place, config.problems), (method, place, vec![]), "{family:?}");
     }
     let method =
         |operator_config| Manifest::deployment(&[AUTO, (STRATEGY, "evict")]).config_under(&operator_config).method;

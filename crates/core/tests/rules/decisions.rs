@@ -4,18 +4,17 @@ use jiff::SignedDuration;
 use reloader_api::{Install, Phase, Reason, SourceKind};
 use reloader_core::{
     config::OperatorConfig,
-    decide::decide,
-    index::Resource,
+    feed::Resource,
     kind::Family,
     limits::MAX_SOURCES,
-    step::{Action, Step},
+    step::{Action, Request},
 };
 use serde_json::json;
 
 use crate::{
     desk::Desk,
     markers::paused,
-    objects::{AUTO, Annotations, ID, Manifest, named},
+    objects::{AUTO, Annotations, Manifest, named},
 };
 
 const PATTERN: (&str, &str) = ("configmap.reloader.stakater.com/reload", "app-.*");
@@ -121,7 +120,7 @@ fn a_thousand_sources_fit_a_state_and_one_more_stalls_the_workload_without_losin
 #[test]
 fn a_bad_annotation_is_announced_once_and_the_reload_goes_on() {
     let mut desk = changed(&[AUTO, ("deployment.reloader.stakater.com/pause-period", "soon")], |_| {});
-    assert!(matches!(desk.run(), Some(Action::Mark { paused_at: None, .. })));
+    assert!(matches!(desk.run(), Some(Request::Deliver(Action::Mark { paused_at: None, .. }, _))));
     assert_eq!(desk.reasons(), [Reason::InvalidAnnotation]);
     assert!(desk.status().conditions.iter().any(|condition| condition.type_ == "Misconfigured"));
 }
@@ -143,10 +142,10 @@ fn an_inherited_pause_ends_after_its_period_or_at_once_but_never_in_a_trial() {
     let mut desk = Desk::new(|_| {});
     assert_eq!(desk.deploy(&timed).rest().status().until, Some(desk.now + SignedDuration::from_mins(1)));
     desk.now += SignedDuration::from_mins(1);
-    assert_eq!(desk.run(), Some(Action::Resume));
+    assert_eq!(desk.run(), Some(Request::Resume));
 
     let forgotten = paused(&[], &["Reloader"], "Reloader");
-    assert_eq!(Desk::new(|_| {}).deploy(&forgotten).run(), Some(Action::Resume));
+    assert_eq!(Desk::new(|_| {}).deploy(&forgotten).run(), Some(Request::Resume));
     assert_eq!(Desk::new(|operator_config| operator_config.dry_run = true).deploy(&forgotten).run(), None);
 }
 
@@ -154,16 +153,22 @@ fn an_inherited_pause_ends_after_its_period_or_at_once_but_never_in_a_trial() {
 fn a_check_of_the_sources_answers_no_probe_that_was_set_after_it() {
     let mut desk = Desk::new(|_| {});
     desk.deploy(&Manifest::deployment(&[AUTO])).rest();
-    let mut probed = |probe: &str| {
-        desk.edit_state(|state| state.spec.as_mut().unwrap().probe = Some(probe.to_owned()));
-        desk.index.snapshot(&desk.state().unwrap().key())
-    };
-    let mut snapshot = probed("first");
-    (snapshot.run.fresh_workload, snapshot.run.sources_behind) = (true, Some(false));
-    snapshot.learn_state(probed("second").state);
-    assert_eq!(decide(&snapshot, desk.now, ID).step, Step::ReadWorkload);
-    snapshot.run.fresh_workload = true;
-    assert_eq!(decide(&snapshot, desk.now, ID).step, Step::CheckSources);
+    fn probe(desk: &mut Desk, id: &str) {
+        desk.edit_state(|state| state.spec.as_mut().unwrap().probe = Some(id.to_owned()));
+    }
+    probe(&mut desk, "first");
+    desk.interlude = Some((Request::CheckSources, |desk| probe(desk, "second")));
+    desk.requests.clear();
+    assert_eq!(desk.rest().status().handled.probe.as_deref(), Some("second"));
+    assert_eq!(desk.requests.iter().filter(|request| **request == Request::CheckSources).count(), 2);
+}
+
+#[test]
+fn a_state_without_a_workload_is_still_decided_on_after_its_namespace_changes() {
+    let workload = Manifest::deployment(&[AUTO]);
+    let mut desk = Desk::new(|_| {});
+    desk.deploy(&workload).rest().remove(Resource::Workloads(workload.kind), workload.json);
+    assert_eq!(desk.namespace(&[], &[]).rest().state(), None);
 }
 
 #[test]
@@ -174,7 +179,7 @@ fn an_edited_intent_cannot_set_another_variable() {
         let reload = state.status.as_mut().unwrap().reload.as_mut().unwrap();
         reload.marker.as_mut().unwrap().name = "LOG_LEVEL".to_owned();
     });
-    let Some(Action::Mark { marker, .. }) = desk.run() else { panic!("the change was dropped") };
+    let Some(marker) = desk.marker() else { panic!("the change was dropped") };
     assert_eq!(marker.name, "STAKATER_CONFIG_CONFIGMAP");
 }
 
@@ -184,8 +189,8 @@ fn a_rollout_takes_its_sources_from_its_workload_ref_and_is_restarted() {
     let rollout = Manifest::new(Family::Rollout, &[AUTO]).with("spec", reference);
     let mut desk = Desk::new(|_| {});
     assert_eq!(desk.config_map("config", &[]).deploy(&rollout).rest().status().reason, Reason::NoPodTemplate);
-    let lender = Manifest::deployment(&[]);
-    assert_eq!(desk.put(Resource::Workloads(lender.kind), lender.json).rest().status().phase, Phase::Current);
-    let Some(Action::Mark { marker, .. }) = desk.config_map("config", &[("a", "1")]).run() else { panic!("no reload") };
+    let referenced = Manifest::deployment(&[]);
+    assert_eq!(desk.put(Resource::Workloads(referenced.kind), referenced.json).rest().status().phase, Phase::Current);
+    let Some(marker) = desk.config_map("config", &[("a", "1")]).marker() else { panic!("no reload") };
     assert_eq!(marker.name, "restartAt");
 }

@@ -1,27 +1,43 @@
-//! An index that hears of everything at once, for decisions that one workload and a few objects settle.
+//! A cache that hears of everything at once, for decisions that one workload and a few objects settle.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    pin::pin,
+    sync::Arc,
+    task::{Context, Waker},
+};
 
 use jiff::{SignedDuration, Timestamp};
 use reloader_api::{Install, Reason, ReloadStateStatus, SourceKind};
 use reloader_core::{
+    cache::Cache,
     config::OperatorConfig,
-    decide::decide,
-    index::{Feed, Index, Object, Resource},
-    source::SOURCE_KINDS,
+    feed::{Feed, Resource},
+    host::{ErrorKind, Host, Reply, Report, RequestError},
+    model::Marker,
+    projection::Object,
+    run::{Memory, run},
+    snapshot::Snapshot,
     state::{Key, State},
-    step::{Action, Notice, Step},
+    step::{Action, Notice, Request},
 };
 use serde_json::{Value, json};
 
 use crate::objects::{Annotations, Manifest, digest_key, map, named, operator_config, time};
 
+/// A request, and what happens straight after it is next answered.
+pub type Interlude = (Request, fn(&mut Desk));
+
 pub struct Desk {
-    pub index: Index,
+    pub cache: Cache,
     pub now: Timestamp,
     pub notices: Vec<Notice>,
     /// How many writes of the status found that versions had gone backwards.
     pub restores: usize,
+    /// Every request so far.
+    pub requests: Vec<Request>,
+    pub interlude: Option<Interlude>,
     /// The latest version of each object, by its resource and name.
     cluster: HashMap<(Resource, String), Object>,
     key: Key,
@@ -39,11 +55,22 @@ impl Desk {
         let (mut operator_config, now) =
             (OperatorConfig { debounce: SignedDuration::ZERO, ..operator_config() }, time("2030-01-01T12:00:00Z"));
         change(&mut operator_config);
-        let index =
-            Index::new(Arc::new(operator_config.clone()), Arc::new(Install { name: "ours".into(), started_at: now }));
+        let cache =
+            Cache::new(Arc::new(operator_config.clone()), Arc::new(Install { name: "ours".into(), started_at: now }));
         let key = Manifest::deployment(&[]).project().key();
         let cluster = HashMap::new();
-        let mut desk = Self { index, now, notices: Vec::new(), restores: 0, cluster, key, operator_config, version: 1 };
+        let mut desk = Self {
+            cache,
+            now,
+            notices: Vec::new(),
+            restores: 0,
+            requests: Vec::new(),
+            interlude: None,
+            cluster,
+            key,
+            operator_config,
+            version: 1,
+        };
         desk.list_everything();
         desk
     }
@@ -51,22 +78,24 @@ impl Desk {
     fn list_everything(&mut self) {
         let sources = self.operator_config.scope.sources.iter().copied().map(Resource::Sources);
         let workloads = self.operator_config.scope.kinds.iter().cloned().map(Resource::Workloads);
-        self.index.set_digest_key(Arc::new(digest_key()));
+        self.cache.update(|index| index.set_digest_key(Arc::new(digest_key())));
         for resource in sources.chain(workloads).chain([Resource::Reports, Resource::States, Resource::Namespaces]) {
             let objects = self.cluster.iter().filter(|((of, _), _)| *of == resource).map(|(_, object)| object.clone());
-            self.index.listed(&feed(resource.clone()), objects.collect(), self.version);
-            self.index.heard(&feed(resource), self.now);
+            self.cache.update(|index| {
+                index.listed(&feed(resource.clone()), objects.collect(), self.version);
+                index.heard(&feed(resource.clone()), self.now);
+            });
         }
-        self.index.read_configs();
+        self.cache.read_configs();
     }
 
     /// A new process takes over, with the watermark and lists. It has seen none of the events so far.
     pub fn restart(&mut self) -> &mut Self {
-        let watermark = self.index.advance_watermark().cloned();
+        let watermark = self.cache.advance_watermark().cloned();
         let install = Install { name: "ours".into(), started_at: self.now };
-        self.index = Index::new(Arc::new(self.operator_config.clone()), Arc::new(install));
+        self.cache = Cache::new(Arc::new(self.operator_config.clone()), Arc::new(install));
         self.list_everything();
-        self.index.adopt_watermark(watermark);
+        self.cache.begin_term(watermark);
         self
     }
 
@@ -79,13 +108,13 @@ impl Desk {
         self.notices.iter().map(|notice| notice.reason).collect()
     }
 
-    fn store(&mut self, resource: Resource, object: Object) {
-        self.cluster.insert((resource.clone(), object.meta().name.clone()), object.clone());
-        self.index.applied(&feed(resource), object, false);
-        self.index.read_configs();
+    pub fn store(&mut self, resource: Resource, object: Object) {
+        let added = self.cluster.insert((resource.clone(), object.meta().name.clone()), object.clone()).is_none();
+        self.cache.update(|index| index.applied(&feed(resource), object, added));
+        self.cache.read_configs();
     }
 
-    fn project(&mut self, resource: &Resource, mut json: Value) -> Object {
+    pub fn project(&mut self, resource: &Resource, mut json: Value) -> Object {
         self.version += 1;
         json["metadata"]["resourceVersion"] = self.version.to_string().into();
         Object::parse(resource, json.to_string().as_bytes(), &self.operator_config, Some(&digest_key())).unwrap()
@@ -100,8 +129,8 @@ impl Desk {
     pub fn remove(&mut self, resource: Resource, json: Value) -> &mut Self {
         let object = self.project(&resource, json);
         self.cluster.remove(&(resource.clone(), object.meta().name.clone()));
-        self.index.deleted(&feed(resource), &object);
-        self.index.read_configs();
+        self.cache.update(|index| index.deleted(&feed(resource), &object));
+        self.cache.read_configs();
         self
     }
 
@@ -123,7 +152,7 @@ impl Desk {
     }
 
     pub fn state(&self) -> Option<Arc<State>> {
-        self.index.snapshot(&self.key).state
+        self.cache.snapshot(&self.key).state
     }
 
     pub fn status(&self) -> ReloadStateStatus {
@@ -140,30 +169,14 @@ impl Desk {
         self
     }
 
-    /// Carries out the writes of the state, up to a rest or to an action, which it returns.
-    pub fn run(&mut self) -> Option<Action> {
-        for _ in 0..10 {
-            let mut snapshot = self.index.snapshot(&self.key);
-            (snapshot.run.fresh_state, snapshot.run.fresh_workload) = (true, true);
-            snapshot.run.latest_versions = SOURCE_KINDS.map(|kind| (kind, self.version)).into();
-            let decision = decide(&snapshot, self.now, &format!("{:040x}", self.version));
-            self.notices.extend(decision.notices);
-            self.restores += usize::from(decision.versions_went_back);
-            match decision.step {
-                Step::Rest(_) => return None,
-                Step::Act(action) => return Some(action),
-                Step::CreateState(it) | Step::WriteSpec(it) => {
-                    self.edit_state(|state| (state.spec, state.owner) = (Some(it.spec), Some(it.owner_uid)));
-                }
-                Step::WriteStatus(status) => _ = self.edit_state(|state| state.status = Some(*status)),
-                Step::DeleteState => {
-                    self.cluster.remove(&(Resource::States, self.key.name.clone()));
-                    self.index.retract(&Object::State(snapshot.state.unwrap()));
-                }
-                other => panic!("the desk cannot {other:?}"),
-            }
-        }
-        panic!("the decisions go round in a circle")
+    /// Runs up to the first request that would change anything but the state, and returns that request unsent.
+    pub fn run(&mut self) -> Option<Request> {
+        let key = self.key.clone();
+        let already_sent = self.requests.len();
+        let host = DeskHost(RefCell::new(self));
+        let mut memory = Memory::default();
+        assert!(pin!(run(&host, &key, &mut memory)).poll(&mut Context::from_waker(Waker::noop())).is_ready());
+        self.requests[already_sent..].iter().find(|request| is_action(request)).cloned()
     }
 
     /// Runs, and expects no action.
@@ -172,7 +185,86 @@ impl Desk {
         self
     }
 
+    /// Runs, and returns the marker that is to be written.
+    pub fn marker(&mut self) -> Option<Marker> {
+        if let Some(Request::Deliver(Action::Mark { marker, .. }, _)) = self.run() { Some(marker) } else { None }
+    }
+
     pub fn marks(&mut self) -> bool {
-        matches!(self.run(), Some(Action::Mark { .. }))
+        self.marker().is_some()
+    }
+
+    fn answer(&mut self, request: &Request) -> Reply {
+        match request.clone() {
+            Request::GetState => {}
+            Request::GetWorkload => {
+                let subject = self.cache.snapshot(&self.key).subject;
+                return Reply::Workload { workload: subject.workload, stand_in: subject.stand_in, namespace: None };
+            }
+            Request::CheckSources => return Reply::SourcesBehind(false),
+            Request::GetLatestVersion(kind) => return Reply::LatestVersion(kind, self.version),
+            Request::CreateState(it) | Request::WriteSpec(it) => {
+                self.edit_state(|state| (state.spec, state.owner) = (Some(it.spec), Some(it.owner_uid)));
+            }
+            Request::WriteStatus(status) => _ = self.edit_state(|state| state.status = Some(*status)),
+            Request::DeleteState(_) => {
+                self.cluster.remove(&(Resource::States, self.key.name.clone()));
+                return Reply::State(None);
+            }
+            other => panic!("the desk cannot {other:?}"),
+        }
+        Reply::State(self.state())
+    }
+}
+
+fn is_action(request: &Request) -> bool {
+    matches!(request, Request::Resume | Request::Deliver(..) | Request::ReplaceJob(..))
+}
+
+struct DeskHost<'a>(RefCell<&'a mut Desk>);
+
+impl Host for DeskHost<'_> {
+    fn now(&self) -> Timestamp {
+        self.0.borrow().now
+    }
+
+    fn random_id(&self) -> String {
+        format!("{:040x}", self.0.borrow().version)
+    }
+
+    fn with_cache<T>(&self, work: impl FnOnce(&mut Cache) -> T) -> T {
+        let cache = &mut self.0.borrow_mut().cache;
+        let result = work(cache);
+        cache.read_configs();
+        result
+    }
+
+    fn is_stopping(&self) -> bool {
+        false
+    }
+
+    async fn send(&self, snapshot: &Snapshot, request: &Request) -> Result<Reply, RequestError> {
+        let mut desk = self.0.borrow_mut();
+        desk.requests.push(request.clone());
+        if is_action(request) {
+            return Err(RequestError::new(ErrorKind::LostLease, "the desk performs no action"));
+        }
+        if matches!(request, Request::WriteStatus(_)) && snapshot.state != desk.state() {
+            return Err(RequestError::new(ErrorKind::Conflict, "the state has changed"));
+        }
+        let reply = desk.answer(request);
+        if let Some((_, happen)) = desk.interlude.take_if(|(after, _)| after == request) {
+            happen(&mut desk);
+        }
+        Ok(reply)
+    }
+
+    fn report(&self, _: &Snapshot, report: Report) {
+        let mut desk = self.0.borrow_mut();
+        match report {
+            Report::Notice(notice) => desk.notices.push(notice.clone()),
+            Report::VersionsWentBack => desk.restores += 1,
+            other => panic!("the run failed: {other:?}"),
+        }
     }
 }

@@ -2,11 +2,12 @@
 
 use reloader_api::{Phase, Reason, SourceKind};
 use reloader_core::{
-    index::{Feed, Object, Resource},
+    feed::Resource,
     json::Raw,
     limits::{MAX_KEYS, MAX_LIST_ENTRIES},
     object::Meta,
-    step::Action,
+    projection::Object,
+    step::{Action, Request},
     text::printable,
     workload_config::Name,
 };
@@ -59,7 +60,7 @@ fn a_source_whose_reply_is_damaged_is_not_taken_for_deleted_and_its_change_follo
     let json = damaged.to_string().into_bytes();
     let why = Object::parse(&resource, &json, &operator_config(), None).unwrap_err();
     let set_aside = Object::set_aside(&resource, Meta::parse(&json).unwrap(), &json, &operator_config(), &why).unwrap();
-    desk.index.applied(&Feed { resource, namespace: None }, set_aside, false);
+    desk.store(resource, set_aside);
 
     assert!(desk.rest().status().message.contains("ConfigMap/config is set aside"));
     assert!(desk.config_map("config", &[("a", "2")]).marks());
@@ -145,7 +146,8 @@ fn an_edited_intent_puts_no_text_of_its_own_into_the_annotation_or_into_paused_a
         desk.edit_state(|state| state.status.as_mut().unwrap().pause.as_mut().unwrap().paused_at += "[x=graffiti]");
         let action = desk.run();
         assert!(
-            matches!(action, Some(Action::Mark { .. })) && !format!("{action:?}").contains("graffiti"),
+            matches!(action, Some(Request::Deliver(Action::Mark { .. }, _)))
+                && !format!("{action:?}").contains("graffiti"),
             "{action:?}"
         );
     }

@@ -1,7 +1,13 @@
 //! The Jobs that a reload creates.
 
 use reloader_api::Reason;
-use reloader_core::{index::Resource, job, json::Raw, kind::Family, step::Action};
+use reloader_core::{
+    feed::Resource,
+    job,
+    json::Raw,
+    kind::Family,
+    step::{JobStep, Request},
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -117,7 +123,8 @@ fn left_behind(stand_in: Value, mut desk: Desk) -> Desk {
 
 #[test]
 fn without_a_state_only_an_intact_signature_has_a_job_restored() {
-    assert_eq!(left_behind(stand_in(&job().json), Desk::new(|_| {})).run(), Some(Action::RestoreJob));
+    let request = left_behind(stand_in(&job().json), Desk::new(|_| {})).run();
+    assert!(matches!(request, Some(Request::ReplaceJob(JobStep::RestoreJob, _))));
 
     let tamperings = [
         ("/metadata/annotations/reloader.rs~1signature", json!("")),
@@ -144,5 +151,5 @@ fn a_job_that_its_user_deletes_after_its_replacement_is_not_restored_again() {
     let replacement = job().with("metadata.uid", "replacement");
     let mut desk = left_behind(stand_in(&job().json), Desk::new(|_| {}));
     desk.deploy(&replacement).remove(Resource::Workloads(replacement.kind), replacement.json);
-    assert_eq!(desk.run(), Some(Action::DeleteStandIn));
+    assert!(matches!(desk.run(), Some(Request::ReplaceJob(JobStep::DeleteStandIn, _))));
 }

@@ -1,9 +1,10 @@
 //! Markers, the patches that write them, and whose pause a Deployment is in.
 
-use reloader_api::{Change, Marker, MarkerPlace, SourceKind};
+use reloader_api::{Change, SourceKind};
 use reloader_core::{
     kind::Family,
     marker,
+    model::{Marker, MarkerPlace},
     workload::{PauseState, Pauser},
 };
 use serde_json::{Value, json};

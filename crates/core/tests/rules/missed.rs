@@ -2,7 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 use reloader_api::SourceKind;
-use reloader_core::index::{Feed, Object, Resource};
+use reloader_core::{
+    feed::{Feed, Resource},
+    projection::Object,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -91,15 +94,43 @@ fn one_write_that_changes_the_data_and_has_the_source_watched_reloads_with_or_wi
 }
 
 #[test]
+fn an_edit_that_a_slow_watch_delivers_late_reloads_only_if_it_came_after_the_workloads_creation() {
+    for edited_first in [true, false] {
+        let mut desk = Desk::new(|_| {});
+        let edit = || config_map("a", &[("k", "2")], &[], at(0));
+        desk.put(CONFIG_MAPS, config_map("a", &[("k", "1")], &[], at(-10)));
+        let earlier_edit = edited_first.then(|| desk.project(&CONFIG_MAPS, edit()));
+        let created = deployment(&[AUTO], &[("a", "k")], at(0)).with("metadata.creationTimestamp", at(0).to_string());
+        desk.deploy(&created).rest();
+        let edit = earlier_edit.unwrap_or_else(|| desk.project(&CONFIG_MAPS, edit()));
+        desk.store(CONFIG_MAPS, edit);
+        assert_eq!(desk.marks(), !edited_first);
+    }
+}
+
+#[test]
+fn a_workload_that_lost_its_state_before_any_watermark_covered_it_is_not_reloaded_twice_for_one_edit() {
+    for (edited, reloads) in [(at(8), false), (at(12), true)] {
+        let marked =
+            json!([{ "manager": "reloader-rs", "time": at(10), "fieldsV1": { "f:spec": { "f:template": {} } } }]);
+        let workload = deployment(&[AUTO], &[("a", "k")], at(5)).with("metadata.creationTimestamp", at(5).to_string());
+        let mut desk = Desk::new(|_| {});
+        desk.restart().deploy(&workload.with("metadata.managedFields", marked));
+        desk.put(CONFIG_MAPS, config_map("a", &[("k", "2")], &[], edited));
+        assert_eq!(desk.restart().marks(), reloads, "edited at {edited}");
+    }
+}
+
+#[test]
 fn an_edit_while_the_state_is_refused_reloads_after_a_restart_and_an_earlier_one_does_not() {
     for (edited, reloads) in [(at(-5), false), (at(5), true)] {
         let mut desk = Desk::new(|_| {});
         desk.deploy(&deployment(&[AUTO], &[("a", "k")], at(-100)));
-        desk.index.note_refused_state("shop", desk.now);
-        assert_eq!(desk.index.without_state().count(), 1);
+        desk.cache.note_refused_state("shop", desk.now);
+        assert_eq!(desk.cache.index().without_state().count(), 1);
         desk.put(CONFIG_MAPS, config_map("a", &[("k", "2")], &[], edited));
         assert_eq!(desk.restart().marks(), reloads, "edited at {edited}");
-        assert_eq!(desk.index.advance_watermark().unwrap().refused.len(), 0);
+        assert_eq!(desk.cache.advance_watermark().unwrap().refused.len(), 0);
     }
 }
 
@@ -122,7 +153,7 @@ fn a_list_contradicts_the_index_if_it_or_one_of_its_objects_is_older() {
         let mut source = named("config");
         source["metadata"]["resourceVersion"] = object_version.to_string().into();
         let object = Object::parse(&CONFIG_MAPS, source.to_string().as_bytes(), &operator_config(), None).unwrap();
-        desk.index.is_contradicted_by(&Feed { resource: CONFIG_MAPS, namespace: None }, &[object], list_version)
+        desk.cache.index().is_contradicted_by(&Feed { resource: CONFIG_MAPS, namespace: None }, &[object], list_version)
     };
     assert_eq!(
         [contradicts(3, 3), contradicts(9, 9), contradicts(2, 2), contradicts(2, 9)],

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use reloader_api::SourceKind;
 use reloader_core::{
-    config::OperatorConfig,
+    config::{OperatorConfig, SOURCE_KINDS},
     digest::DigestKey,
     kind::{Family, Kind},
-    source::{SOURCE_KINDS, SourceKey},
+    source::SourceKey,
     workload::Workload,
     workload_config::WorkloadConfig,
 };

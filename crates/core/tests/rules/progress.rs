@@ -2,7 +2,7 @@
 
 use reloader_core::kind::{
     Family::{self, *},
-    progress::{Progress, Progress::*, Rollout as Pods},
+    progress::{Progress, Progress::*, RolloutStatus as Pods},
 };
 use serde_json::{Value, json};
 

@@ -3,11 +3,11 @@
 
 use reloader_api::SourceKind::{ConfigMap, Secret};
 use reloader_core::{
-    index::{Resource, Watermark},
+    feed::Resource,
     job,
     kind::Family,
     state::{Key, State},
-    step::Action,
+    watermark::Watermark,
 };
 use serde_json::{Value, json};
 
@@ -61,8 +61,8 @@ fn a_stored_state_and_watermark_are_read_and_written_back_without_loss() {
 fn a_stored_intent_is_carried_out_as_it_was_written() {
     let mut desk = Desk::new(|_| {});
     desk.deploy(&Manifest::deployment(&[AUTO])).put(Resource::States, state());
-    let Some(Action::Mark { marker, .. }) = desk.run() else { panic!("{:?}", desk.status()) };
-    assert_eq!(json!(marker), state()["status"]["reload"]["marker"]);
+    let Some(marker) = desk.marker() else { panic!("{:?}", desk.status()) };
+    assert_eq!(json!(reloader_api::Marker::from(marker)), state()["status"]["reload"]["marker"]);
 }
 
 #[test]

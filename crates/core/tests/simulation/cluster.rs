@@ -13,7 +13,7 @@ mod watches;
 mod workload;
 mod writes;
 
-use std::{cell::Cell, rc::Rc};
+use std::rc::Rc;
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -50,7 +50,6 @@ pub struct Cluster {
     /// A quota refuses new states.
     pub quota_is_full: bool,
     logs: [Vec<(Verb, Object)>; 4],
-    next_id: Cell<u64>,
 }
 
 /// The time as the API server writes it.
@@ -72,7 +71,6 @@ impl Cluster {
             key_version: 0,
             quota_is_full: false,
             logs: Default::default(),
-            next_id: Cell::new(0),
         };
         for source in 0..SOURCES.len() {
             cluster.set_content(source, Some([1, 1]));
@@ -96,11 +94,6 @@ impl Cluster {
             }
             Watch::States => self.apps.iter().filter_map(|app| app.state.clone()).map(Object::State).collect(),
         }
-    }
-
-    /// What stands in for 40 random hex digits.
-    pub fn random_id(&self) -> String {
-        format!("{:040x}", self.next_id.replace(self.next_id.get() + 1))
     }
 
     /// The name of the latest install.

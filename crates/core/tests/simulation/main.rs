@@ -12,6 +12,7 @@
 mod annotations;
 mod cluster;
 mod history;
+mod host;
 mod promises;
 mod replica;
 mod report;

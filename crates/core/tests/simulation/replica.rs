@@ -1,69 +1,59 @@
-//! One replica of the operator: the real index and the real `decide`, in a run loop like the binary's.
+//! One replica of the operator: the real cache and the real run loop, with a queue in place of the binary's.
 //!
 //! Sending a request and hearing back are separate moves, so anything can happen between a decision and its effect,
 //! and between the effect and the reply.
 
 use std::{
+    cell::{Cell, RefCell},
     collections::{BTreeMap, BTreeSet, VecDeque},
     rc::Rc,
     sync::Arc,
 };
 
 use jiff::{SignedDuration, Timestamp};
-use reloader_api::{Install, Obstacle, Reason};
+use reloader_api::Install;
 use reloader_core::{
-    decide::{decide, pause},
-    index::{Index, Object},
-    marker,
-    snapshot::{ActionError, Snapshot},
+    cache::Cache,
+    host::{ErrorKind, Reply, RequestError},
+    index::Index,
+    run::{Ending, Memory},
+    snapshot::Snapshot,
     state::Key,
-    step::{Action, SlotDecision, Step},
+    step::Request,
 };
 
 use crate::{
-    cluster::{
-        Cluster, Sender, Verb, Version, Watches, Write,
-        requests::{Client, Reply},
-        whole_seconds,
-    },
+    cluster::{Cluster, Sender, Verb, Version, Watches, Write, requests::Client, whole_seconds},
     history::{Fault, WATCHES, Watch},
+    host::{Process, Progress, SteppedRun},
 };
 
-const MAX_STEPS: usize = 40;
 const BACKOFF: SignedDuration = SignedDuration::from_secs(4);
 
 pub struct Replica {
-    /// Tells it from every other process.
-    pub process: usize,
+    pub process: Rc<Process>,
     pub installed: Version,
     pub leads: bool,
     pub watches: Watches,
     client: Rc<Client>,
-    index: Index,
     /// When each key wants to run again.
     timers: BTreeMap<Key, Timestamp>,
     runs: VecDeque<InFlight>,
     queue: Vec<Key>,
     /// Keys that wait for their timer, whatever happens meanwhile.
     backing_off: BTreeSet<Key>,
-    /// Keys whose last write of the state may or may not have happened.
-    unsure: BTreeSet<Key>,
+    memories: BTreeMap<Key, Memory>,
     /// The version at which each key last listed its pods.
     pod_watches: BTreeMap<Key, Version>,
 }
 
-/// The work on one key, from a snapshot to a rest.
-struct Run {
-    snapshot: Snapshot,
-    sender: Sender,
-    steps: usize,
-}
-
 /// A run that has a request to make, or waits for the reply.
 struct InFlight {
-    run: Run,
-    step: Step,
-    reply: Option<Reply>,
+    run: SteppedRun,
+    sender: Sender,
+    snapshot: Snapshot,
+    request: Request,
+    reply: Option<Result<Reply, RequestError>>,
 }
 
 /// A request that was sent, in the model's terms.
@@ -75,35 +65,43 @@ pub struct Sent {
 }
 
 impl Replica {
-    pub fn start(cluster: &Cluster, client: &Rc<Client>, process: usize) -> Self {
+    pub fn start(cluster: &Cluster, client: &Rc<Client>, number: usize) -> Self {
         let install = Install { name: cluster.install(), started_at: cluster.now };
+        let cache = RefCell::new(Cache::new(client.operator_config.clone(), Arc::new(install)));
         let mut replica = Self {
-            process,
+            process: Rc::new(Process { number, cache, ids_drawn: Cell::new(0) }),
             installed: cluster.installed,
             leads: false,
             watches: Watches::default(),
             client: client.clone(),
-            index: Index::new(client.operator_config.clone(), Arc::new(install)),
             timers: BTreeMap::new(),
             runs: VecDeque::new(),
             queue: Vec::new(),
             backing_off: BTreeSet::new(),
-            unsure: BTreeSet::new(),
+            memories: BTreeMap::new(),
             pod_watches: BTreeMap::new(),
         };
-        replica.index.set_digest_key(client.digest_key.clone());
+        replica.update(|index| index.set_digest_key(client.digest_key.clone()));
         for watch in WATCHES {
             replica.relist(cluster, watch);
         }
         replica
     }
 
+    fn update<T>(&self, change: impl FnOnce(&mut Index) -> T) -> T {
+        let mut cache = self.process.cache.borrow_mut();
+        let result = cache.update(change);
+        cache.read_configs();
+        result
+    }
+
     pub fn relist(&mut self, cluster: &Cluster, watch: Watch) {
         let feed = self.client.feed(watch);
         let objects = self.watches.list(cluster, watch).iter().map(|object| self.client.project(object)).collect();
-        self.index.listed(&feed, objects, cluster.version);
-        self.index.read_configs();
-        self.index.heard(&feed, whole_seconds(cluster.now));
+        self.update(|index| {
+            index.listed(&feed, objects, cluster.version);
+            index.heard(&feed, whole_seconds(cluster.now));
+        });
     }
 
     /// Takes in the watch's next event. Returns whether there was one.
@@ -111,11 +109,10 @@ impl Replica {
         let Some((verb, object)) = self.watches.next_event(cluster, watch) else { return false };
         let feed = self.client.feed(watch);
         let object = self.client.project(object);
-        match verb {
-            Verb::Deleted => self.index.deleted(&feed, &object),
-            _ => self.index.applied(&feed, object, *verb == Verb::Added),
-        }
-        self.index.read_configs();
+        self.update(|index| match verb {
+            Verb::Deleted => index.deleted(&feed, &object),
+            _ => index.applied(&feed, object, *verb == Verb::Added),
+        });
         true
     }
 
@@ -130,8 +127,10 @@ impl Replica {
         for watch in WATCHES {
             if !self.watches.lags(watch) {
                 let feed = self.client.feed(watch);
-                self.index.bookmark(&feed, cluster.version);
-                self.index.heard(&feed, whole_seconds(cluster.now));
+                self.update(|index| {
+                    index.bookmark(&feed, cluster.version);
+                    index.heard(&feed, whole_seconds(cluster.now));
+                });
                 self.watches.delivered[watch] = cluster.version;
             }
         }
@@ -139,17 +138,17 @@ impl Replica {
 
     pub fn elect(&mut self, cluster: &Cluster) {
         self.step_down();
-        if self.client.operator_config.gated() {
+        if self.client.operator_config.is_scheduled() {
             self.relist(cluster, Watch::States);
         }
-        self.index.reset_gate();
-        self.index.adopt_watermark(cluster.watermark.clone().map(|json| serde_json::from_value(json).unwrap()));
-        self.index.touch_all();
+        let stored = cluster.watermark.clone().map(|json| serde_json::from_value(json).unwrap());
+        self.process.cache.borrow_mut().begin_term(stored);
         self.leads = true;
     }
 
     pub fn renew_lease(&mut self, cluster: &mut Cluster) {
-        cluster.watermark = self.index.advance_watermark().map(|watermark| serde_json::to_value(watermark).unwrap());
+        let mut cache = self.process.cache.borrow_mut();
+        cluster.watermark = cache.advance_watermark().map(|watermark| serde_json::to_value(watermark).unwrap());
     }
 
     pub fn step_down(&mut self) {
@@ -158,6 +157,7 @@ impl Replica {
         self.queue.clear();
         self.timers.clear();
         self.backing_off.clear();
+        self.memories.clear();
         self.pod_watches.clear();
     }
 
@@ -179,174 +179,100 @@ impl Replica {
     pub fn prepare(&mut self, cluster: &Cluster) -> bool {
         self.catch_up(cluster);
         self.begin_runs(cluster);
-        !self.runs.is_empty() || self.index.is_dirty()
+        !self.runs.is_empty() || self.process.cache.borrow().index().is_dirty()
     }
 
     /// The workload for which the next move sends a request. `None` if that move is to hear a reply.
     pub fn next_request(&self) -> Option<usize> {
         let next = self.runs.front().filter(|next| next.reply.is_none())?;
-        Some(self.client.app_of(&next.run.snapshot.key))
+        Some(self.client.app_of(&next.snapshot.key))
     }
 
     pub fn send(&mut self, cluster: &mut Cluster, fault: Option<Fault>, describe: bool) -> Sent {
-        let InFlight { run, step, .. } = self.runs.pop_front().unwrap();
+        let timed_out = || Err(RequestError::new(ErrorKind::Unanswered, "timed out"));
+        let mut next = self.runs.pop_front().unwrap();
         let (mut reply, write) = match fault {
-            Some(Fault::Dropped) => (Reply::TimedOut, None),
-            _ => self.client.send(cluster, &run.snapshot, &step),
+            Some(Fault::Dropped) => (timed_out(), None),
+            _ => self.client.send(cluster, &next.snapshot, &next.request),
         };
-        let description = describe.then(|| description(&step, &reply));
+        let description = describe.then(|| description(&next.request, &reply));
         if fault.is_some() {
-            reply = Reply::TimedOut;
+            reply = timed_out();
         }
-        if matches!(reply, Reply::Pods(_)) {
-            self.pod_watches.insert(run.snapshot.key.clone(), cluster.version);
+        if matches!(reply, Ok(Reply::Pods(..))) {
+            self.pod_watches.insert(next.snapshot.key.clone(), cluster.version);
         }
-        let sent = Sent { sender: run.sender, write, description };
-        self.runs.push_back(InFlight { run, step, reply: Some(reply) });
+        let sent = Sent { sender: next.sender, write, description };
+        next.reply = Some(reply);
+        self.runs.push_back(next);
         sent
     }
 
     pub fn hear_reply(&mut self, cluster: &Cluster) {
-        if let Some(InFlight { run, step, reply }) = self.runs.pop_front() {
-            self.hear(run, step, reply.unwrap(), cluster);
+        if let Some(InFlight { mut run, sender, snapshot, reply, .. }) = self.runs.pop_front() {
+            let progress = run.resume(cluster.now, reply);
+            self.go_on(snapshot.key, run, sender, progress, cluster);
         }
     }
 
     fn begin_runs(&mut self, cluster: &Cluster) {
+        let dirty = self.update(Index::take_dirty);
         let due = self.timers.extract_if(.., |_, time| *time <= cluster.now).map(|(key, _)| key);
         let due = due.inspect(|key| _ = self.backing_off.remove(key));
         let pods_changed =
             |key: &Key, listed: &mut Version| cluster.apps[self.client.app_of(key)].pods_version > *listed;
         let woken = self.pod_watches.extract_if(.., pods_changed).map(|(key, _)| key);
-        self.queue.extend(self.index.take_dirty().into_iter().chain(due).chain(woken));
+        self.queue.extend(dirty.into_iter().chain(due).chain(woken));
         for key in std::mem::take(&mut self.queue) {
-            if self.runs.iter().any(|other| other.run.snapshot.key == key) {
+            if self.runs.iter().any(|other| other.snapshot.key == key) {
                 if !self.queue.contains(&key) {
                     self.queue.push(key);
                 }
             } else if !self.backing_off.contains(&key) {
                 self.pod_watches.remove(&key);
-                let sender = Sender::new(self.process, &self.watches, cluster);
-                self.decide(Run { snapshot: self.index.snapshot(&key), sender, steps: 0 }, cluster);
+                let sender = Sender::new(self.process.number, &self.watches, cluster);
+                let mut run =
+                    SteppedRun::new(&self.process, key.clone(), self.memories.remove(&key).unwrap_or_default());
+                let progress = run.resume(cluster.now, None);
+                self.go_on(key, run, sender, progress, cluster);
             }
         }
     }
 
-    fn ask(&mut self, mut run: Run, step: Step, cluster: &Cluster) {
-        run.sender.note_decision(&self.watches, cluster);
-        self.runs.push_back(InFlight { run, step, reply: None });
-    }
-
-    fn decide(&mut self, mut run: Run, cluster: &Cluster) {
-        let snapshot = &mut run.snapshot;
-        let step = decide(snapshot, cluster.now, &cluster.random_id()).step;
-        run.steps += 1;
-        match step {
-            _ if run.steps > MAX_STEPS => self.back_off(snapshot, cluster),
-            _ if self.unsure.contains(&snapshot.key) && step != Step::Act(Action::Resume) => {
-                self.ask(run, Step::ReadState, cluster);
+    fn go_on(&mut self, key: Key, run: SteppedRun, mut sender: Sender, progress: Progress, cluster: &Cluster) {
+        match progress {
+            Progress::Wants(wanted) => {
+                let (snapshot, request) = *wanted;
+                sender.note_decision(&self.watches, cluster);
+                self.runs.push_back(InFlight { run, sender, snapshot, request, reply: None });
             }
-            Step::Rest(_) if snapshot.run.action_error.is_some() => self.back_off(snapshot, cluster),
-            Step::Rest(wake) => self.end(snapshot, wake),
-            Step::Ask(slot_request) => {
-                snapshot.run.slot_decision = Some(self.index.admit(&snapshot.key, &slot_request));
-                self.decide(run, cluster);
-            }
-            _ => self.ask(run, step, cluster),
+            Progress::Ended(ending, memory) => self.end(key, ending, memory, cluster.now),
         }
     }
 
-    fn back_off(&mut self, snapshot: &Snapshot, cluster: &Cluster) {
-        let pause_ends = pause::deadline(snapshot, cluster.now).filter(|deadline| *deadline > cluster.now);
-        self.backing_off.insert(snapshot.key.clone());
-        self.end(snapshot, pause_ends.into_iter().chain([cluster.now + BACKOFF]).min());
-    }
-
-    fn end(&mut self, snapshot: &Snapshot, wake: Option<Timestamp>) {
-        self.timers.remove(&snapshot.key);
-        self.timers.extend(wake.map(|time| (snapshot.key.clone(), time)));
-        // An intent that may be stored keeps its slot.
-        if !self.unsure.contains(&snapshot.key) {
-            self.index.leave_gate(&snapshot.key, snapshot.run.slot_decision == Some(SlotDecision::Queued));
+    fn end(&mut self, key: Key, ending: Ending, memory: Memory, now: Timestamp) {
+        let again_at = match ending {
+            Ending::Done { requeue_at } => requeue_at,
+            Ending::Yield => Some(now),
+            Ending::Failed(retry) => {
+                self.backing_off.insert(key.clone());
+                retry.deadline.into_iter().chain([now + BACKOFF]).min()
+            }
+        };
+        self.timers.remove(&key);
+        self.timers.extend(again_at.map(|time| (key.clone(), time)));
+        if !memory.follows_pods() {
+            self.pod_watches.remove(&key);
         }
-    }
-
-    fn hear(&mut self, mut run: Run, step: Step, reply: Reply, cluster: &Cluster) {
-        let snapshot = &mut run.snapshot;
-        match (reply, step) {
-            (Reply::State(state), _) => {
-                match (&state, &snapshot.state) {
-                    (Some(state), _) => self.index.offer(Object::State(state.clone())),
-                    (None, Some(gone)) => self.index.retract(&Object::State(gone.clone())),
-                    (None, None) => {}
-                }
-                self.unsure.remove(&snapshot.key);
-                snapshot.learn_state(state);
-            }
-            (Reply::Workload(found), _) => {
-                for (found, known) in found.into_iter().zip([&snapshot.subject.workload, &snapshot.subject.stand_in]) {
-                    match (found, known) {
-                        (Some(found), _) => self.index.offer(Object::Workload(found)),
-                        (None, Some(gone)) => self.index.retract(&Object::Workload(gone.clone())),
-                        (None, None) => {}
-                    }
-                }
-                self.index.read_configs();
-                snapshot.learn_workload(self.index.snapshot(&snapshot.key));
-            }
-            (Reply::Patched(after), Step::Act(action)) => {
-                self.index.patched(snapshot.subject.workload.as_ref().unwrap(), after.clone());
-                self.index.read_configs();
-                if matches!(&action, Action::Mark { marker, .. } if marker::is_on(&after, marker)) {
-                    return self.end(snapshot, Some(cluster.now));
-                }
-                snapshot.learn_workload(self.index.snapshot(&snapshot.key));
-                snapshot.run.done = Some(action);
-            }
-            (Reply::SourcesBehind(behind), _) => snapshot.run.sources_behind = Some(behind),
-            (Reply::Version(latest), Step::ReadVersion(kind)) => _ = snapshot.run.latest_versions.insert(kind, latest),
-            (Reply::Created(job), Step::Act(action)) => {
-                if action == Action::CreateStandIn {
-                    self.index.created_stand_in(job);
-                } else {
-                    self.index.offer(Object::Workload(job));
-                }
-                self.index.read_configs();
-                snapshot.run.done = Some(action);
-                return self.ask(run, Step::ReadWorkload, cluster);
-            }
-            (Reply::Pods(pods), _) => snapshot.run.pods = Some(pods),
-            (Reply::Conflict, Step::Act(_)) => return self.ask(run, Step::ReadWorkload, cluster),
-            (Reply::Conflict, _) => return self.ask(run, Step::ReadState, cluster),
-            (Reply::Done | Reply::Needless, Step::Act(action)) => {
-                let on_job = matches!(action, Action::DeleteJob | Action::DeleteStandIn);
-                snapshot.run.done = Some(action);
-                if on_job {
-                    return self.ask(run, Step::ReadWorkload, cluster);
-                }
-            }
-            (failure, Step::Act(_) | Step::ReadPods) => {
-                let obstacle = Obstacle { reason: Reason::ReloadFail, message: format!("{failure:?}") };
-                snapshot.learn_setback(ActionError { obstacle, refused: matches!(failure, Reply::Refused) });
-            }
-            (_, step) => {
-                if !matches!(step, Step::ReadWorkload | Step::CheckSources | Step::ReadVersion(_)) {
-                    self.unsure.insert(snapshot.key.clone());
-                }
-                if snapshot.managed().is_some() && snapshot.status().is_none() {
-                    self.index.note_refused_state(&snapshot.key.namespace, cluster.now);
-                }
-                return self.back_off(snapshot, cluster);
-            }
-        }
-        self.decide(run, cluster);
+        self.memories.insert(key, memory);
     }
 }
 
-fn description(step: &Step, reply: &Reply) -> String {
-    let name: String = format!("{step:?}").replace("Act(", "").chars().take_while(char::is_ascii_alphabetic).collect();
+fn description(request: &Request, reply: &Result<Reply, RequestError>) -> String {
+    let text = format!("{request:?}").replace("Deliver(", "").replace("ReplaceJob(", "");
+    let name: String = text.chars().take_while(char::is_ascii_alphabetic).collect();
     match reply {
-        Reply::Conflict | Reply::Refused | Reply::Needless => format!("{name} -> {reply:?}"),
-        _ => name,
+        Ok(_) => name,
+        Err(error) => format!("{name} -> {:?}", error.kind),
     }
 }

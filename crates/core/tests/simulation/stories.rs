@@ -145,6 +145,13 @@ fn changes_during_a_pause_join_it_and_a_restart_does_not_move_its_end() {
 }
 
 #[test]
+fn a_change_joins_a_pause_that_outlasted_its_deadline_while_no_operator_ran() {
+    let mut story = Story::of_a_deployment(&[PAUSE]);
+    story.then(&[config(2), Run(5000), Kill, secret(2), Run(60_000), Restart]);
+    assert_eq!(story.settle().reloads(), 1);
+}
+
+#[test]
 fn a_change_does_not_join_a_pause_that_somebody_has_ended() {
     let mut story = Story::of_a_deployment(&[PAUSE]);
     story.then(&[config(2), Run(5000), Resume(0), Control(0, 3), secret(2)]);

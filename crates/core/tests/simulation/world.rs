@@ -139,7 +139,7 @@ impl World {
         self.standby.receive_bookmarks(&self.cluster);
         let Some(leader) = &mut self.leader else { return };
         leader.receive_bookmarks(&self.cluster);
-        self.promises.before_renewal(&self.cluster, leader.process, &leader.watches, leader.is_idle());
+        self.promises.before_renewal(&self.cluster, leader.process.number, &leader.watches, leader.is_idle());
         leader.renew_lease(&mut self.cluster);
     }
 

@@ -6,11 +6,7 @@ mod risks;
 
 use std::collections::BTreeMap;
 
-use reloader_core::{
-    source::{SOURCE_KINDS, SourceKey},
-    state::Key,
-    workload_config::Name,
-};
+use reloader_core::{config::SOURCE_KINDS, source::SourceKey, state::Key, workload_config::Name};
 
 use self::{
     annotations::Location,

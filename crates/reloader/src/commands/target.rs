@@ -4,10 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{anyhow, bail};
 use reloader_api::{SourceKind, WorkloadRef};
-use reloader_core::{
-    kind::Kind,
-    source::{SOURCE_KINDS, SourceKey},
-};
+use reloader_core::{config::SOURCE_KINDS, kind::Kind, source::SourceKey};
 
 use super::{cluster::Cluster, error::if_allowed, name};
 use crate::api::Collection;

@@ -4,7 +4,7 @@ use std::{process::ExitCode, time::Duration};
 
 use reloader_api::{Phase, Reason};
 use reloader_core::{
-    kind::progress::{Progress, Rollout},
+    kind::progress::{Progress, RolloutStatus},
     workload::Workload,
 };
 use serde_json::json;
@@ -99,7 +99,7 @@ fn judge(view: &StateView) -> Verdict {
 }
 
 /// A deploy that points the pods at another source is no reload, and its old pods still have the old content.
-fn unfinished(rollout: &Rollout) -> Option<Verdict> {
+fn unfinished(rollout: &RolloutStatus) -> Option<Verdict> {
     match &rollout.progress {
         Progress::Failed(why) => Some(Verdict::Failed(format!("no reload is pending, but its rollout failed: {why}"))),
         Progress::Rolling => {

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use reloader_api::{SourceKind, SourceRecord};
 use reloader_core::{
-    source::{Flags, SOURCE_KINDS, SourceKey},
+    config::SOURCE_KINDS,
+    source::{Flags, SourceKey},
     workload::{Template, Use},
     workload_config::{Rule, Unwatched},
 };

@@ -6,7 +6,7 @@ use reloader_api::{SCHEMA_REVISION, SCHEMA_REVISION_ANNOTATION};
 use reloader_core::json::Raw;
 use serde_json::json;
 
-use super::Operator;
+use super::shared::Operator;
 use crate::{
     api::{Api, ApiError, Collection, Patch, Verb},
     retry::{Backoff, Retry},

@@ -6,91 +6,139 @@ use std::{
     time::Duration,
 };
 
-use reloader_core::{index::Resource, state::Key};
+use jiff::Timestamp;
+use reloader_core::{
+    feed::Resource,
+    run::{self, Ending, Memory},
+    state::Key,
+};
 use tokio::{
     task::JoinSet,
     time::{Instant, MissedTickBehavior, interval, sleep_until},
 };
 
 use super::{
-    Operator, feeds,
+    feeds,
+    host::{ClusterHost, PodWatch},
     lease::Term,
-    queue::Queue,
-    run::{Memory, Run},
+    queue::{Failure, Queue, Requeue},
+    shared::Operator,
 };
 
 /// How often the leader passes the watermark on to the election, which stores it with the next renewal.
 const WATERMARK_INTERVAL: Duration = Duration::from_secs(1);
 
+/// Deadlines are times of the wall clock, which can jump. Looking again costs no request.
+const MAX_REQUEUE: Duration = Duration::from_secs(300);
+
+/// What one run over a workload leaves for the next.
+#[derive(Default)]
+struct Carried {
+    memory: Memory,
+    /// It runs for as long as it is kept.
+    _pod_watch: Option<PodWatch>,
+}
+
 /// Dispatches until the operator is stopping and the last run has ended.
 pub async fn run(operator: &Arc<Operator>) {
-    let (mut queue, mut runs, mut last_term) = (Queue::default(), JoinSet::new(), None);
-    let mut memories: HashMap<Key, Memory> = HashMap::new();
+    let mut queue = Queue::default();
+    let mut runs = JoinSet::new();
+    let mut carried: HashMap<Key, Carried> = HashMap::new();
     let mut watermark_timer = interval(WATERMARK_INTERVAL);
     watermark_timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    // The last term for which the index has taken the watermark over.
+    let mut term = None;
+    // The last term for which the cache has taken the watermark over.
     let mut prepared_term = None;
     loop {
-        let term = operator.leadership.term().filter(|_| !operator.stopping.is_cancelled());
-        let new_term = std::mem::replace(&mut last_term, term) != term;
-        if new_term {
+        let stopping = operator.stopping.is_cancelled();
+        let current_term = if stopping { None } else { operator.leadership.term() };
+        if current_term != term {
+            term = current_term;
             queue.clear();
-            memories.clear();
+            carried.clear();
             if let Some(term) = term {
                 begin_term(operator, term);
                 prepared_term = Some(term);
             }
         }
-        let loaded = {
-            let mut index = operator.index.lock();
-            let woken = std::mem::take(&mut *operator.woken.lock());
-            index.take_dirty().into_iter().chain(woken).filter(|_| term.is_some()).for_each(|key| queue.add(key));
-            operator.metrics.depth.store(queue.depth(), Ordering::Relaxed);
-            index.is_loaded()
-        };
-        let term_held = term;
-        let term = term.filter(|_| loaded);
-        while let Some((term, key)) = term.and_then(|term| Some((term, queue.start(Instant::now())?))) {
-            let (operator, memory) = (operator.clone(), memories.remove(&key).unwrap_or_default());
-            runs.spawn(async move { (Run::new(&operator, &key, term, memory).finish().await, key) });
+
+        let loaded = take_dirty(operator, &mut queue, term.is_some());
+        let working_term = if loaded { term } else { None };
+        while let Some(term) = working_term
+            && let Some(key) = queue.start(Instant::now())
+        {
+            let memory = carried.remove(&key).unwrap_or_default().memory;
+            runs.spawn(run_one(operator.clone(), term, key, memory));
         }
         operator.metrics.depth.store(queue.depth(), Ordering::Relaxed);
-        if operator.stopping.is_cancelled() && runs.is_empty() {
+        if stopping && runs.is_empty() {
             publish_watermark(operator, prepared_term);
             return;
         }
 
-        let timer = term.and(queue.next_timer());
+        let timer = working_term.and(queue.next_timer());
         tokio::select! {
             () = operator.has_work.notified() => {}
             () = operator.leadership.elected.notified() => {}
-            () = operator.leadership.lease_went_back.notified() => operator.index(|index| operator.start_over(index)),
-            () = operator.watermark_changed.notified() => publish_watermark(operator, term_held),
-            _ = watermark_timer.tick(), if term_held.is_some() => publish_watermark(operator, term_held),
-            () = operator.stopping.cancelled(), if !operator.stopping.is_cancelled() => {}
+            () = operator.leadership.lease_went_back.notified() => operator.with_cache(|cache| operator.start_over(cache)),
+            () = operator.watermark_changed.notified() => publish_watermark(operator, term),
+            _ = watermark_timer.tick(), if term.is_some() => publish_watermark(operator, term),
+            () = operator.stopping.cancelled(), if !stopping => {}
             () = sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {}
             Some(finished) = runs.join_next() => {
-                let ((ending, memory), key) = finished.unwrap_or_else(|it| std::panic::resume_unwind(it.into_panic()));
-                if !memory.is_empty() {
-                    memories.insert(key.clone(), memory);
+                let (key, ending, left) = finished.unwrap_or_else(|it| std::panic::resume_unwind(it.into_panic()));
+                if left.memory != Memory::default() {
+                    carried.insert(key.clone(), left);
                 }
-                queue.finish(key, ending, Instant::now());
+                queue.finish(key, requeue_for(ending), Instant::now());
             }
         }
     }
 }
 
+/// Moves the keys that need a decision into the queue; a standby drops them. Returns whether the index is loaded.
+fn take_dirty(operator: &Operator, queue: &mut Queue, leads: bool) -> bool {
+    operator.cache.lock().update(|index| {
+        let keys = index.take_dirty();
+        if leads {
+            keys.into_iter().for_each(|key| queue.add(key));
+        }
+        // Under the lock, so that a scrape sees each key in the index or in the queue.
+        operator.metrics.depth.store(queue.depth(), Ordering::Relaxed);
+        index.is_loaded()
+    })
+}
+
+async fn run_one(operator: Arc<Operator>, term: Term, key: Key, mut memory: Memory) -> (Key, Ending, Carried) {
+    let began = Instant::now();
+    let host = ClusterHost::new(operator.clone(), term);
+    let ending = run::run(&host, &key, &mut memory).await;
+    operator.metrics.ran(matches!(ending, Ending::Failed(_)), began.elapsed());
+    let pod_watch = if memory.follows_pods() { host.into_pod_watch() } else { None };
+    (key, ending, Carried { memory, _pod_watch: pod_watch })
+}
+
+fn requeue_for(ending: Ending) -> Requeue {
+    let until = |time: Timestamp| Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default();
+    match ending {
+        Ending::Done { requeue_at: None } => Requeue::OnChange,
+        Ending::Done { requeue_at: Some(time) } => Requeue::After(until(time).min(MAX_REQUEUE)),
+        Ending::Yield => Requeue::AtOnce,
+        Ending::Failed(retry) => Requeue::WithBackoff(Failure {
+            retry_after: retry.after,
+            longest_wait: retry.deadline.map(until),
+            throttled: retry.throttled,
+        }),
+    }
+}
+
 fn begin_term(operator: &Operator, term: Term) {
-    operator.index(|index| {
-        index.adopt_watermark(operator.leadership.watermark());
-        index.reset_gate();
-        index.touch_all();
-    });
+    operator.with_cache(|cache| cache.begin_term(operator.leadership.watermark()));
     publish_watermark(operator, Some(term));
-    if operator.operator_config().gated() {
-        // The gate must count the intents that the last leader wrote, however far the watch lags.
+    if operator.config().is_scheduled() {
+        // The scheduler must count the intents that the last leader wrote, however far the watch lags.
         let feeds = feeds::feeds_of(operator, &Resource::States);
-        operator.index(|index| {
+        operator.with_index(|index| {
             operator.relist_states.send_replace(());
             feeds.iter().for_each(|feed| index.expect(feed));
         });
@@ -99,7 +147,7 @@ fn begin_term(operator: &Operator, term: Term) {
 
 fn publish_watermark(operator: &Operator, term: Option<Term>) {
     if let Some(term) = term {
-        let watermark = operator.index(|index| index.advance_watermark().cloned());
+        let watermark = operator.with_cache(|cache| cache.advance_watermark().cloned());
         operator.leadership.publish_watermark(term, watermark);
     }
 }

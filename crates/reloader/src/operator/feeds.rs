@@ -1,36 +1,34 @@
 //! Which lists and watches there are, and when each starts and starts again.
 
 mod feeder;
+mod resources;
 
 use std::{future::pending, sync::Arc, time::Duration};
 
 use futures::future::select_all;
 use reloader_api::SourceKind;
-use reloader_core::{
-    index::{Feed, FeedStatus, Resource},
-    kind::Family,
-};
+use reloader_core::feed::{Feed, FeedStatus, Resource};
 use tokio::sync::watch;
 
-use self::feeder::Feeder;
-use super::{Operator, health::PATIENCE, key::KeyState};
-use crate::{
-    api::{Collection, mirror},
-    retry::Backoff,
+use self::{
+    feeder::Feeder,
+    resources::{collection, extension, is_optional},
 };
+use super::{health::PATIENCE, key::KeyState, shared::Operator};
+use crate::{api::mirror, retry::Backoff};
 
 /// When a list that the operator can do without is tried again after a refusal.
 const OPTIONAL_RETRY: Duration = Duration::from_secs(300);
 
 /// Announces every feed to the index, and runs them in the background.
 pub fn start(operator: &Arc<Operator>, key: &watch::Receiver<KeyState>) {
-    let scope = &operator.operator_config().scope;
+    let scope = &operator.config().scope;
     let reports = scope.sources.contains(&SourceKind::SecretProviderClass).then_some(Resource::Reports);
     let sources = scope.sources.iter().copied().map(Resource::Sources).chain(reports);
     let workloads = scope.kinds.iter().cloned().map(Resource::Workloads);
     let resources: Vec<_> = sources.chain(workloads).chain([Resource::States, Resource::Namespaces]).collect();
     for feed in resources.iter().flat_map(|resource| feeds_of(operator, resource)) {
-        operator.index(|index| index.expect(&feed));
+        operator.with_index(|index| index.expect(&feed));
     }
     for resource in resources {
         tokio::spawn(supply(operator.clone(), resource, key.clone()));
@@ -39,56 +37,13 @@ pub fn start(operator: &Arc<Operator>, key: &watch::Receiver<KeyState>) {
 
 /// A resource has one feed, or one for each namespace that is named, so that Roles are enough.
 pub fn feeds_of(operator: &Operator, resource: &Resource) -> Vec<Feed> {
-    let named = &operator.operator_config().scope.namespaces;
+    let named = &operator.config().scope.namespaces;
     let namespaces = named.iter().cloned().map(Some).chain(named.is_empty().then_some(None));
     namespaces.map(|namespace| Feed { resource: resource.clone(), namespace }).collect()
 }
 
-/// The API version and kind to look for, if a cluster need not serve the resource.
-fn extension(resource: &Resource) -> Option<(String, &str)> {
-    match resource {
-        Resource::Workloads(kind) if !kind.family.is_built_in() => Some((kind.api_version.clone(), &kind.name)),
-        Resource::Sources(SourceKind::SecretProviderClass) => {
-            Some((Collection::reports().api_version, "SecretProviderClass"))
-        }
-        Resource::Reports => Some((Collection::reports().api_version, "SecretProviderClassPodStatus")),
-        _ => None,
-    }
-}
-
-/// Whether the operator goes on without a word of complaint where it may not read the resource.
-fn is_optional(operator: &Operator, resource: &Resource) -> bool {
-    match resource {
-        Resource::Namespaces => operator.operator_config().scope.namespace_selector.is_empty(),
-        // No flag asks for these, so an install on OpenShift need not have the right.
-        Resource::Workloads(kind) => kind.family == Family::DeploymentConfig,
-        _ => false,
-    }
-}
-
-fn collection(operator: &Operator, feed: &Feed) -> Option<Collection> {
-    let all = match &feed.resource {
-        Resource::Namespaces => {
-            return Some(feed.namespace.iter().fold(Collection::namespaces(), |all, name| all.named(name)));
-        }
-        // Helm's release records are large, many, and no pod's configuration.
-        Resource::Sources(SourceKind::Secret) => {
-            Collection::sources(SourceKind::Secret).with_field("type!=helm.sh/release.v1".to_owned())
-        }
-        Resource::Sources(kind) => Collection::sources(*kind),
-        Resource::Reports => Collection::reports(),
-        Resource::Workloads(kind) => operator.workloads(kind)?,
-        Resource::States => Collection::states(),
-    };
-    // Workloads and states in an ignored namespace are still watched, so that a pause there ends and its state goes.
-    let is_source = matches!(feed.resource, Resource::Sources(_) | Resource::Reports);
-    let ignored = operator.operator_config().scope.ignored_namespaces.iter().filter(|_| is_source);
-    let all = ignored.fold(all, |all, namespace| all.with_field(format!("metadata.namespace!={namespace}")));
-    Some(feed.namespace.iter().fold(all, |all, namespace| all.within(namespace)))
-}
-
 fn mark(operator: &Operator, feeds: &[Feed], status: FeedStatus) {
-    operator.index(|index| match status {
+    operator.with_index(|index| match status {
         FeedStatus::Loading => feeds.iter().for_each(|feed| index.expect(feed)),
         _ => feeds.iter().for_each(|feed| index.unavailable(feed, status)),
     });

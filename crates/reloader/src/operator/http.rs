@@ -3,15 +3,20 @@
 use std::{
     io::ErrorKind,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, atomic::Ordering},
 };
 
 use anyhow::Context;
 use axum::{Router, extract::State, response::IntoResponse, routing::get};
 use http::{StatusCode, header};
+use jiff::Timestamp;
 use tokio::{net::TcpListener, runtime::Handle};
 
-use super::{Operator, health::Health, metrics::Metrics};
+use super::{
+    health::Health,
+    metrics::{Metrics, Readings},
+    shared::Operator,
+};
 
 #[derive(Clone)]
 pub struct Endpoints {
@@ -19,7 +24,7 @@ pub struct Endpoints {
     pub metrics: Arc<Metrics>,
     /// Empty until there is a cluster to work on.
     pub operator: Arc<OnceLock<Arc<Operator>>>,
-    /// Where the metrics are gathered. That takes the index's lock, which the probes' thread must never wait for.
+    /// Where the metrics are gathered. That takes the cache's lock, which the probes' thread must never wait for.
     pub workers: Handle,
 }
 
@@ -52,6 +57,16 @@ async fn ready(State(endpoints): State<Endpoints>) -> (StatusCode, String) {
 
 async fn metrics(State(endpoints): State<Endpoints>) -> impl IntoResponse {
     let Endpoints { metrics, operator, workers, .. } = endpoints;
-    let text = workers.spawn(async move { metrics.render(operator.get().map(Arc::as_ref)) }).await.unwrap_or_default();
+    let text = workers
+        .spawn(async move { metrics.render(operator.get().map(|it| readings(it)).unwrap_or_default()) })
+        .await
+        .unwrap_or_default();
     ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+}
+
+fn readings(operator: &Operator) -> Readings {
+    let mut readings = Readings::of(&operator.cache.lock(), Timestamp::now());
+    readings.leads = operator.leadership.term().is_some();
+    readings.crd_outdated = operator.crd_outdated.load(Ordering::Relaxed);
+    readings
 }

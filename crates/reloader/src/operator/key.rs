@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use reloader_core::{FIELD_MANAGER, digest::DigestKey, index::FeedStatus, json::Raw, object::DecodeError};
+use reloader_core::{FIELD_MANAGER, digest::DigestKey, feed::FeedStatus, json::Raw, object::DecodeError};
 use serde_json::json;
 use tokio::sync::watch;
 
 use super::{
-    Operator, random_bytes,
+    random::random_bytes,
+    shared::Operator,
     single::{self, Sighting},
 };
 use crate::{
@@ -30,7 +31,7 @@ pub enum KeyState {
 /// Provides the key in the background, if any watched kind of source needs it.
 pub fn start(operator: &Arc<Operator>) -> watch::Receiver<KeyState> {
     let (key, receiver) = watch::channel(KeyState::Pending);
-    if operator.operator_config().scope.needs_key() {
+    if operator.config().scope.needs_key() {
         tokio::spawn(keep(operator.clone(), key));
     }
     receiver
@@ -68,7 +69,7 @@ async fn keep(operator: Arc<Operator>, key: watch::Sender<KeyState>) {
                     if !matches!(&*key.borrow(), KeyState::Ready(known) if known.id() == found.id()) {
                         tracing::debug!("using the digest key {}", found.id());
                         let found = Arc::new(found);
-                        operator.index(|index| index.set_digest_key(found.clone()));
+                        operator.with_index(|index| index.set_digest_key(found.clone()));
                         key.send_replace(KeyState::Ready(found));
                     }
                     (bytes, backoff) = (stored, Backoff::default());

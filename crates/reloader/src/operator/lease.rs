@@ -163,7 +163,10 @@ impl Candidate {
     async fn contend(&mut self) -> Result<Instant, ApiError> {
         self.resolve_doubt().await?;
         let expiry = self.seen_at + self.last.as_ref().map_or(DURATION, |last| last.duration.min(DURATION * 20));
-        if let Some(other) = self.holder().filter(|_| !self.is_holder() && Instant::now() < expiry).cloned() {
+        if let Some(other) = self.holder().cloned()
+            && !self.is_holder()
+            && Instant::now() < expiry
+        {
             if self.announced_leader.as_ref() != Some(&other) {
                 tracing::info!("standing by: {other} leads");
             }
@@ -207,13 +210,14 @@ impl Candidate {
 
     async fn write(&mut self, holder: Option<&str>) -> Result<(), ApiError> {
         let (name, now) = (&self.election.lease_name, format!("{:.6}", Timestamp::now()));
-        let last = self.last.as_ref().filter(|_| self.exists);
+        let last = if self.exists { self.last.as_ref() } else { None };
         let mut annotations = json!({});
         if last.is_none_or(|last| last.operator_config.as_ref() != Some(&self.election.operator_config)) {
             annotations[record::RULES] = json!(self.election.operator_config);
         }
         let watermark = self.leadership().watermark();
-        if last.is_none_or(|last| last.watermark != watermark) {
+        // In a patch, null removes the annotation. In a new Lease it would be stored as an empty one.
+        if last.and_then(|last| last.watermark.as_ref()) != watermark.as_ref() {
             annotations[record::WATERMARK] = watermark.map_or(Value::Null, |it| json!(it).to_string().into());
         }
         let mut lease = json!({

@@ -1,12 +1,12 @@
 //! The metrics: Stakater Reloader's under their names, and ours.
 
+mod readings;
+
 use std::{
-    collections::BTreeMap,
     sync::atomic::{AtomicU64, AtomicUsize, Ordering},
     time::Duration,
 };
 
-use jiff::{SignedDuration, Timestamp};
 use prometheus_client::{
     encoding::text,
     metrics::{
@@ -17,14 +17,10 @@ use prometheus_client::{
     },
     registry::{Metric, Registry},
 };
-use reloader_api::{Phase, Reason, ReloadStateStatus, Stage};
-use reloader_core::{decide::pause, duration::after, index::Index};
+use reloader_api::Reason;
 
-use super::Operator;
+pub use self::readings::Readings;
 use crate::api::ApiError;
-
-/// A pause that is ending right now is not overdue.
-const OVERDUE: SignedDuration = SignedDuration::from_secs(1);
 
 /// The reasons that a change can wait for. Their series always exist.
 const WAITS: [Reason; 9] = [
@@ -148,23 +144,20 @@ impl Metrics {
     }
 
     /// The counters, and gauges of the index as it is. A standby has them too, so they show trouble while nobody leads.
-    pub fn render(&self, operator: Option<&Operator>) -> String {
-        let leader = operator.filter(|operator| operator.leadership.term().is_some());
-        let mut census = operator.map(|it| Census::take(&it.index.lock(), Timestamp::now())).unwrap_or_default();
-        let undispatched = leader.is_some_and(|leader| leader.index.lock().is_dirty());
+    pub fn render(&self, mut readings: Readings) -> String {
+        let undispatched = readings.leads && readings.has_dirty_keys;
         let depth = self.depth.load(Ordering::Relaxed).max(undispatched.into());
-        let crd_outdated = operator.is_some_and(|it| it.crd_outdated.load(Ordering::Relaxed));
 
         let mut gauges = Registry::with_prefix("reloader");
         for (name, help, value) in [
-            ("leader", "1 while this replica leads", leader.is_some().into()),
+            ("leader", "1 while this replica leads", readings.leads.into()),
             ("workqueue_depth", "Workloads that are queued or being worked on", depth),
-            ("workloads", "Workloads that have a ReloadState", census.workloads),
-            ("workloads_without_state", "Opted-in workloads that have no ReloadState yet", census.without_state),
-            ("crd_outdated", "1 while the ReloadState CRD is older than the operator", crd_outdated.into()),
-            ("overdue_pauses", "Deployments that are paused past their deadline", census.overdue),
-            ("failed_rollouts", "Workloads whose last rollout failed or timed out", census.failed),
-            ("halted_reloads", "Reloads that are halted", census.halted),
+            ("workloads", "Workloads that have a ReloadState", readings.workloads),
+            ("workloads_without_state", "Opted-in workloads that have no ReloadState yet", readings.without_state),
+            ("crd_outdated", "1 while the ReloadState CRD is older than the operator", readings.crd_outdated.into()),
+            ("overdue_pauses", "Deployments that are paused past their deadline", readings.overdue),
+            ("failed_rollouts", "Workloads whose last rollout failed or timed out", readings.failed),
+            ("halted_reloads", "Reloads that are halted", readings.halted),
         ] {
             gauges.register(name, help, ConstGauge::new(value as i64));
         }
@@ -173,54 +166,13 @@ impl Metrics {
         let pending = by_reason("pending_reloads", "Reloads that have not reached their workload");
         let oldest = by_reason("oldest_pending_reload_age_seconds", "The age of the oldest of them");
         for reason in WAITS {
-            let (count, age) = census.waiting.remove(&reason).unwrap_or_default();
-            pending.get_or_create(&labels([("reason", reason.into())])).set(count);
-            oldest.get_or_create(&labels([("reason", reason.into())])).set(age);
+            let waiting = readings.waiting.remove(&reason).unwrap_or_default();
+            pending.get_or_create(&labels([("reason", reason.into())])).set(waiting.count as f64);
+            oldest.get_or_create(&labels([("reason", reason.into())])).set(waiting.oldest_seconds);
         }
         let mut page = String::new();
         let written = text::encode_registry(&mut page, &self.registry).and_then(|()| text::encode(&mut page, &gauges));
         written.expect("writing to a string cannot fail");
         page
-    }
-}
-
-#[derive(Default)]
-struct Census {
-    workloads: usize,
-    without_state: usize,
-    overdue: usize,
-    failed: usize,
-    halted: usize,
-    /// How many wait, and the seconds for which the first has.
-    waiting: BTreeMap<Reason, (f64, f64)>,
-}
-
-fn wait(status: &ReloadStateStatus) -> Option<(Reason, Timestamp)> {
-    let intent = status.reload.as_ref().filter(|reload| reload.stage == Stage::Intended);
-    let intent = intent.map(|reload| match reload.reason {
-        Reason::Held | Reason::OutsideWindow => (reload.reason, reload.started_at),
-        _ if status.obstacle.is_some() => (Reason::ReloadFail, reload.started_at),
-        _ => (Reason::Reloading, reload.started_at),
-    });
-    intent.or(status.pending.as_ref().map(|pending| (pending.reason, pending.since)))
-}
-
-impl Census {
-    fn take(index: &Index, now: Timestamp) -> Self {
-        // A pause without a readable deadline ends "now", so ask as of a moment ago.
-        let then = after(now, -OVERDUE);
-        let overdue =
-            index.paused().filter(|key| pause::deadline(&index.snapshot(key), then).is_some_and(|it| it <= then));
-        let mut census = Self { overdue: overdue.count(), workloads: index.states().count(), ..Self::default() };
-        census.without_state = index.without_state().count();
-        for status in index.states().filter_map(|state| state.status.as_ref()) {
-            census.halted += usize::from(status.phase == Phase::Halted);
-            census.failed += usize::from(status.reload.as_ref().is_some_and(|reload| reload.stage == Stage::Failed));
-            if let Some((reason, since)) = wait(status) {
-                let (count, age) = census.waiting.entry(reason).or_default();
-                (*count, *age) = (*count + 1.0, now.duration_since(since).as_secs_f64().max(*age));
-            }
-        }
-        census
     }
 }

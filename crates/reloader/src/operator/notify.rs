@@ -1,5 +1,6 @@
 //! Telling people: a log line and a count at once, and Events and alerts in the background.
 
+mod about;
 mod alert;
 mod event;
 mod post;
@@ -15,6 +16,7 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
+pub use self::about::About;
 use self::post::{Body, PostError, Poster};
 use super::metrics::Metrics;
 use crate::{
@@ -29,20 +31,12 @@ const BACKLOG: usize = 10_000;
 /// How many of each are sent at once.
 const SENDERS: usize = 4;
 
-/// The workload that a notice is about.
-#[derive(Clone)]
-pub struct About {
-    pub workload: WorkloadRef,
-    pub namespace: String,
-    pub uid: Option<String>,
-}
-
-type Letter = (About, Notice);
+type Message = (About, Notice);
 
 /// The queue of one channel.
 struct Outbox {
     channel: &'static str,
-    letters: mpsc::Sender<(Letter, TaskTrackerToken)>,
+    messages: mpsc::Sender<(Message, TaskTrackerToken)>,
 }
 
 pub struct Notifier {
@@ -57,13 +51,13 @@ impl Outbox {
     fn open(
         channel: &'static str,
         metrics: &Arc<Metrics>,
-        send: impl Fn(Letter) -> BoxFuture<'static, Result<(), String>> + Send + 'static,
+        send: impl Fn(Message) -> BoxFuture<'static, Result<(), String>> + Send + 'static,
     ) -> Self {
-        let (letters, mut receiver) = mpsc::channel::<(Letter, TaskTrackerToken)>(BACKLOG);
+        let (messages, mut receiver) = mpsc::channel::<(Message, TaskTrackerToken)>(BACKLOG);
         let metrics = metrics.clone();
         let queue = stream::poll_fn(move |context| receiver.poll_recv(context));
-        tokio::spawn(queue.for_each_concurrent(SENDERS, move |(letter, unsent)| {
-            let (sending, metrics) = (send(letter), metrics.clone());
+        tokio::spawn(queue.for_each_concurrent(SENDERS, move |(message, unsent)| {
+            let (sending, metrics) = (send(message), metrics.clone());
             async move {
                 if let Err(error) = sending.await {
                     metrics.notification_failed(channel);
@@ -72,7 +66,7 @@ impl Outbox {
                 drop(unsent);
             }
         }));
-        Self { channel, letters }
+        Self { channel, messages }
     }
 }
 
@@ -121,10 +115,10 @@ impl Notifier {
             tracing::info!(%reason, %kind, %namespace, %name, "{}", notice.message);
         }
         self.metrics.noticed(reason, notice.is_warning(), kind, namespace);
-        let alerts =
-            self.alerts.iter().filter(|_| matches!(reason, Reason::Reloaded | Reason::Notified | Reason::Halted));
-        for outbox in alerts.chain([&self.events]) {
-            if outbox.letters.try_send(((about.clone(), notice.clone()), self.unsent.token())).is_err() {
+        let is_alerted = matches!(reason, Reason::Reloaded | Reason::Notified | Reason::Halted);
+        let alerts = if is_alerted { self.alerts.as_ref() } else { None };
+        for outbox in alerts.into_iter().chain([&self.events]) {
+            if outbox.messages.try_send(((about.clone(), notice.clone()), self.unsent.token())).is_err() {
                 self.metrics.notification_failed(outbox.channel);
             }
         }

@@ -13,31 +13,32 @@ use crate::retry::Backoff;
 /// How many workloads are worked on at once.
 const WORKERS: usize = 16;
 
-/// How a run ended.
+/// When a key that has run is to run again. A change during its run brings all but a backoff forward.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    /// Nothing is left to do until something changes, or until this much later.
-    Rest(Option<Duration>),
-    /// There is more to do, but others come first.
-    Yield,
-    Failed(Retry),
+pub enum Requeue {
+    OnChange,
+    /// On a change, or this much later.
+    After(Duration),
+    /// Behind the keys that wait already.
+    AtOnce,
+    WithBackoff(Failure),
 }
 
-/// When to repeat a run that failed.
+/// What a failed run says about its backoff.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Retry {
+pub struct Failure {
     /// The wait that the server asked for.
-    pub after: Option<Duration>,
-    /// The longest wait, whatever the backoff says.
-    pub latest: Option<Duration>,
+    pub retry_after: Option<Duration>,
+    /// It holds whatever the backoff says, as when a pause ends.
+    pub longest_wait: Option<Duration>,
     /// The API server asks for fewer requests.
     pub throttled: bool,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
-enum Place {
+enum Activity {
     #[default]
-    Resting,
+    Idle,
     Queued,
     Running {
         again: bool,
@@ -45,8 +46,8 @@ enum Place {
 }
 
 #[derive(Debug, Default)]
-struct Slot {
-    place: Place,
+struct Entry {
+    activity: Activity,
     timer: Option<Instant>,
     /// Set from a failure until the next success.
     backoff: Option<Box<Backoff>>,
@@ -88,7 +89,7 @@ impl Turns {
 /// A queue in which a key stands at most once, and runs on at most one worker.
 #[derive(Debug)]
 pub struct Queue {
-    slots: HashMap<Key, Slot>,
+    entries: HashMap<Key, Entry>,
     fresh: Turns,
     /// Keys whose last run failed. They get half the workers at most, so that they delay nobody else.
     retries: VecDeque<Key>,
@@ -102,26 +103,35 @@ pub struct Queue {
 
 impl Default for Queue {
     fn default() -> Self {
-        let (slots, fresh, retries, timers) = Default::default();
-        Self { slots, fresh, retries, timers, running: Vec::new(), running_retries: 0, workers: WORKERS }
+        Self {
+            entries: HashMap::new(),
+            fresh: Turns::default(),
+            retries: VecDeque::new(),
+            timers: BTreeSet::new(),
+            running: Vec::new(),
+            running_retries: 0,
+            workers: WORKERS,
+        }
     }
 }
 
 impl Queue {
     /// Asks for a run. A key that is backing off keeps waiting, or the write that records a failure would repeat it.
     pub fn add(&mut self, key: Key) {
-        let slot = self.slots.entry(key.clone()).or_default();
-        match slot.place {
-            Place::Resting if slot.backoff.is_none() => self.enqueue(key),
-            Place::Running { .. } => slot.place = Place::Running { again: true },
-            Place::Resting | Place::Queued => {}
+        let entry = self.entries.entry(key.clone()).or_default();
+        match entry.activity {
+            Activity::Idle if entry.backoff.is_none() => self.enqueue(key),
+            Activity::Running { .. } => entry.activity = Activity::Running { again: true },
+            Activity::Idle | Activity::Queued => {}
         }
     }
 
     /// Forgets everything but the runs under way.
     pub fn clear(&mut self) {
-        self.slots.retain(|_, slot| matches!(slot.place, Place::Running { .. }));
-        (self.fresh, self.retries, self.timers) = Default::default();
+        self.entries.retain(|_, entry| matches!(entry.activity, Activity::Running { .. }));
+        self.fresh = Turns::default();
+        self.retries.clear();
+        self.timers.clear();
     }
 
     /// The next key to run, if a worker is free.
@@ -139,29 +149,30 @@ impl Queue {
         self.running_retries += usize::from(retry.is_some());
         let key = retry.or_else(|| self.fresh.pop(|namespace| !full || !self.running.contains(namespace)))?;
         self.running.push(key.namespace.clone());
-        self.slots.entry(key.clone()).or_default().place = Place::Running { again: false };
+        self.entries.entry(key.clone()).or_default().activity = Activity::Running { again: false };
         Some(key)
     }
 
-    pub fn finish(&mut self, key: Key, ending: Ending, now: Instant) {
-        let Some(Slot { place, backoff, .. }) = self.slots.remove(&key) else { return };
-        if let Some(place) = self.running.iter().position(|namespace| *namespace == key.namespace) {
-            self.running.swap_remove(place);
+    pub fn finish(&mut self, key: Key, requeue: Requeue, now: Instant) {
+        let Some(Entry { activity, backoff, .. }) = self.entries.remove(&key) else { return };
+        if let Some(position) = self.running.iter().position(|namespace| *namespace == key.namespace) {
+            self.running.swap_remove(position);
         }
         self.running_retries -= usize::from(backoff.is_some());
-        let throttled = matches!(ending, Ending::Failed(Retry { throttled: true, .. }));
+        let throttled = matches!(requeue, Requeue::WithBackoff(Failure { throttled: true, .. }));
         self.workers = if throttled { self.workers.div_ceil(2) } else { WORKERS.min(self.workers + 1) };
-        let (wait, backoff) = match ending {
-            Ending::Failed(retry) => {
+        let changed_meanwhile = activity != Activity::Running { again: false };
+        let (wait, backoff) = match requeue {
+            Requeue::WithBackoff(failure) => {
                 let mut backoff = backoff.unwrap_or_default();
-                (backoff.next(retry.after).min(retry.latest.unwrap_or(Duration::MAX)), Some(backoff))
+                (backoff.next(failure.retry_after).min(failure.longest_wait.unwrap_or(Duration::MAX)), Some(backoff))
             }
-            Ending::Rest(Some(wait)) if place == (Place::Running { again: false }) => (wait, None),
-            Ending::Rest(None) if place == (Place::Running { again: false }) => return,
-            Ending::Rest(_) | Ending::Yield => return self.enqueue(key),
+            Requeue::After(wait) if !changed_meanwhile => (wait, None),
+            Requeue::OnChange if !changed_meanwhile => return,
+            Requeue::After(_) | Requeue::OnChange | Requeue::AtOnce => return self.enqueue(key),
         };
         self.timers.insert((now + wait, key.clone()));
-        self.slots.insert(key, Slot { place: Place::Resting, timer: Some(now + wait), backoff });
+        self.entries.insert(key, Entry { activity: Activity::Idle, timer: Some(now + wait), backoff });
     }
 
     /// When the next timer is due.
@@ -175,12 +186,12 @@ impl Queue {
     }
 
     fn enqueue(&mut self, key: Key) {
-        let slot = self.slots.entry(key.clone()).or_default();
-        slot.place = Place::Queued;
-        if let Some(due) = slot.timer.take() {
+        let entry = self.entries.entry(key.clone()).or_default();
+        entry.activity = Activity::Queued;
+        if let Some(due) = entry.timer.take() {
             self.timers.remove(&(due, key.clone()));
         }
-        if slot.backoff.is_some() { self.retries.push_back(key) } else { self.fresh.push(key) }
+        if entry.backoff.is_some() { self.retries.push_back(key) } else { self.fresh.push(key) }
     }
 }
 
@@ -206,19 +217,19 @@ mod tests {
         queue.add(key(1));
         queue.add(key(1));
         assert_eq!(queue.start(now), None);
-        queue.finish(key(1), Ending::Rest(Some(MINUTE)), now);
+        queue.finish(key(1), Requeue::After(MINUTE), now);
         assert_eq!(start_all(&mut queue, now), [key(1)]);
-        queue.finish(key(1), Ending::Rest(None), now);
-        assert_eq!((queue.depth(), queue.slots.len(), queue.next_timer()), (0, 0, None));
+        queue.finish(key(1), Requeue::OnChange, now);
+        assert_eq!((queue.depth(), queue.entries.len(), queue.next_timer()), (0, 0, None));
     }
 
     #[test]
-    fn a_change_cuts_a_rest_short_but_not_a_backoff() {
+    fn a_change_cuts_a_wait_short_but_not_a_backoff() {
         let (mut queue, now) = (Queue::default(), Instant::now());
         (1..=2).for_each(|number| queue.add(key(number)));
         start_all(&mut queue, now);
-        queue.finish(key(1), Ending::Rest(Some(MINUTE)), now);
-        queue.finish(key(2), Ending::Failed(Retry::default()), now);
+        queue.finish(key(1), Requeue::After(MINUTE), now);
+        queue.finish(key(2), Requeue::WithBackoff(Failure::default()), now);
         (1..=2).for_each(|number| queue.add(key(number)));
         assert_eq!(start_all(&mut queue, now), [key(1)]);
         assert_eq!(start_all(&mut queue, now + 2 * MINUTE), [key(2)]);
@@ -231,7 +242,7 @@ mod tests {
         start_all(&mut queue, now);
         queue.finish(
             key(1),
-            Ending::Failed(Retry { after: Some(MINUTE), latest: Some(second), throttled: false }),
+            Requeue::WithBackoff(Failure { retry_after: Some(MINUTE), longest_wait: Some(second), throttled: false }),
             now,
         );
         assert_eq!(queue.next_timer(), Some(now + second));
@@ -242,7 +253,7 @@ mod tests {
         let (mut queue, now) = (Queue::default(), Instant::now());
         (0..100).for_each(|number| queue.add(key(number)));
         while let Some(key) = queue.start(now) {
-            queue.finish(key, Ending::Failed(Retry::default()), now);
+            queue.finish(key, Requeue::WithBackoff(Failure::default()), now);
         }
         assert_eq!(start_all(&mut queue, now + MINUTE).len(), WORKERS / 2);
         (100..200).for_each(|number| queue.add(key(number)));
@@ -258,7 +269,7 @@ mod tests {
         (0..2).for_each(|number| queue.add(elsewhere(number)));
         for number in 0..2 {
             assert_eq!(start_all(&mut queue, now), [elsewhere(number)]);
-            queue.finish(elsewhere(number), Ending::Rest(None), now);
+            queue.finish(elsewhere(number), Requeue::OnChange, now);
         }
     }
 
@@ -267,11 +278,11 @@ mod tests {
         let (mut queue, now) = (Queue::default(), Instant::now());
         (0..100).for_each(|number| queue.add(key(number)));
         let mut widths = Vec::new();
-        let throttled = Ending::Failed(Retry { throttled: true, ..Retry::default() });
-        for ending in [throttled, Ending::Rest(None), Ending::Rest(None), Ending::Rest(None)] {
+        let throttled = Requeue::WithBackoff(Failure { throttled: true, ..Failure::default() });
+        for requeue in [throttled, Requeue::OnChange, Requeue::OnChange, Requeue::OnChange] {
             let started = start_all(&mut queue, now);
             widths.push(started.len());
-            started.into_iter().for_each(|key| queue.finish(key, ending, now));
+            started.into_iter().for_each(|key| queue.finish(key, requeue, now));
         }
         assert_eq!(widths, [WORKERS, 1, 2, 4]);
     }

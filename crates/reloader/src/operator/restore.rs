@@ -1,4 +1,4 @@
-//! Starting over when resourceVersions go backwards, as they do after etcd is restored from a snapshot.
+//! Saying that the operator starts over. It does so when resourceVersions go backwards, as they do after etcd is restored from a snapshot.
 //!
 //! The index then holds objects that no longer exist in that form, and each watch waits for a version that may be days
 //! away. A replica holds nothing that it cannot rebuild, so it forgets everything and lists again.
@@ -6,22 +6,19 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use reloader_core::index::Index;
 use tokio::time::Instant;
-
-use super::Operator;
 
 /// One restore shows in every list, in the Lease and maybe in every state, all within this time.
 const SAME_RESTORE: Duration = Duration::from_secs(300);
 
 /// When the operator last said that versions went backwards.
 #[derive(Default)]
-pub struct LastReport(Mutex<Option<Instant>>);
+pub struct Restores(Mutex<Option<Instant>>);
 
-impl Operator {
+impl Restores {
     /// Says so, unless it has just done that.
-    pub(super) fn report_restore(&self) {
-        let mut last = self.last_restore_report.0.lock();
+    pub fn report(&self) {
+        let mut last = self.0.lock();
         if last.is_none_or(|last| last.elapsed() > SAME_RESTORE) {
             *last = Some(Instant::now());
             tracing::warn!(
@@ -29,12 +26,5 @@ impl Operator {
                  restarts only what has changed"
             );
         }
-    }
-
-    /// Empties the index, and has every feed list again.
-    pub(super) fn start_over(&self, index: &mut Index) {
-        self.report_restore();
-        index.clear();
-        self.relist_all.send_replace(());
     }
 }

@@ -7,16 +7,18 @@ use reloader_api::SourceKind;
 use reloader_core::{
     config::{OperatorConfig, Strategy},
     digest::DigestKey,
-    index::{self, Feed, Resource},
+    feed::{Feed, Resource},
+    host::{ErrorKind, Reply, RequestError},
     job,
     kind::{Family, Kind},
     marker,
     object::{DecodeError, Meta},
     pods::{self, Pods},
+    projection,
     snapshot::Snapshot,
     source::{Source, SourceKey},
     state::{Key, State},
-    step::{Action, Step},
+    step::{Action, JobStep, Request},
     workload::Workload,
 };
 use serde_json::{Value, json};
@@ -24,24 +26,15 @@ use serde_json::{Value, json};
 use super::{self as model, Cluster, NAMESPACE, OPERATOR, Object, PAUSED_AT, SOURCES, Version, Write, whole_seconds};
 use crate::history::{self, Watch};
 
-#[derive(Debug)]
-pub enum Reply {
-    State(Option<Arc<State>>),
-    /// The workload and its stand-in.
-    Workload([Option<Arc<Workload>>; 2]),
-    Patched(Arc<Workload>),
-    SourcesBehind(bool),
-    Version(Version),
-    /// A Job or a stand-in was created.
-    Created(Arc<Workload>),
-    Pods(Pods),
-    Done,
-    /// It succeeded and changed nothing.
-    Needless,
-    Conflict,
-    Refused,
-    TimedOut,
+/// The reply, and the write if one took effect.
+type Answer = (Result<Reply, RequestError>, Option<Write>);
+
+fn failure(kind: ErrorKind) -> Result<Reply, RequestError> {
+    Err(RequestError::new(kind, format!("{kind:?}")))
 }
+
+/// It succeeded and changed nothing.
+const NEEDLESS: Answer = (Ok(Reply::Done), None);
 
 /// The operator's API client. The replicas share one for as long as they have the same digest key, so that each
 /// version of an object is projected only once.
@@ -50,7 +43,7 @@ pub struct Client {
     kind: Arc<Kind>,
     keys: Vec<Key>,
     pub digest_key: Arc<DigestKey>,
-    projected: RefCell<BTreeMap<Version, index::Object>>,
+    projected: RefCell<BTreeMap<Version, projection::Object>>,
 }
 
 impl Client {
@@ -97,25 +90,25 @@ impl Client {
         Feed { resource, namespace: None }
     }
 
-    pub fn project(&self, object: &Object) -> index::Object {
+    pub fn project(&self, object: &Object) -> projection::Object {
         self.projected.borrow_mut().entry(object.version()).or_insert_with(|| self.parse(object)).clone()
     }
 
-    fn parse(&self, object: &Object) -> index::Object {
+    fn parse(&self, object: &Object) -> projection::Object {
         match object {
             Object::Source(source) => {
                 let source =
                     Source::parse(source.kind, &bytes(&source.json), &self.operator_config, Some(&self.digest_key));
-                index::Object::Source(Arc::new(source.unwrap()))
+                projection::Object::Source(Arc::new(source.unwrap()))
             }
             Object::Workload(workload) => {
                 let workload = Workload::parse(&self.kind, &bytes(&workload.json), &self.operator_config.annotations);
-                index::Object::Workload(Arc::new(workload.unwrap()))
+                projection::Object::Workload(Arc::new(workload.unwrap()))
             }
             // States are written so often that taking them through JSON would double the time of a run.
             Object::State(state) => {
                 let Key { namespace, name } = self.keys[state.app].clone();
-                index::Object::State(Arc::new(State {
+                projection::Object::State(Arc::new(State {
                     meta: Meta { namespace, name, uid: state.uid.clone(), version: state.version, ..Meta::default() },
                     generation: state.generation,
                     owner: Some(state.owner.clone()),
@@ -128,52 +121,62 @@ impl Client {
     }
 
     fn workload(&self, stored: &Option<Rc<model::Workload>>) -> Option<Arc<Workload>> {
-        let index::Object::Workload(workload) = self.project(&Object::Workload(stored.clone()?)) else {
+        let projection::Object::Workload(workload) = self.project(&Object::Workload(stored.clone()?)) else {
             unreachable!()
         };
         Some(workload)
     }
 
     fn state(&self, stored: &Option<Rc<model::State>>) -> Option<Arc<State>> {
-        let index::Object::State(state) = self.project(&Object::State(stored.clone()?)) else { unreachable!() };
+        let projection::Object::State(state) = self.project(&Object::State(stored.clone()?)) else { unreachable!() };
         Some(state)
     }
 
-    /// Makes the request. Returns the reply, and the write if one took effect.
-    pub fn send(&self, cluster: &mut Cluster, snapshot: &Snapshot, step: &Step) -> (Reply, Option<Write>) {
-        let number = self.app_of(&snapshot.key);
-        let app = &cluster.apps[number];
-        let reply = match step {
-            Step::ReadState => Reply::State(self.state(&app.state)),
-            Step::ReadWorkload => Reply::Workload([self.workload(&app.live), self.workload(&app.stand_in)]),
-            Step::CheckSources => Reply::SourcesBehind(self.is_behind(cluster, snapshot)),
-            Step::ReadVersion(_) => Reply::Version(cluster.version),
-            Step::ReadPods => {
-                Reply::Pods(Pods { at: whole_seconds(cluster.now), live: app.pods.iter().map(project_pod).collect() })
+    pub fn send(&self, cluster: &mut Cluster, snapshot: &Snapshot, request: &Request) -> Answer {
+        let app = &cluster.apps[self.app_of(&snapshot.key)];
+        let conflict = (failure(ErrorKind::Conflict), None);
+        let reply = match request {
+            Request::GetState => Reply::State(self.state(&app.state)),
+            Request::GetWorkload => Reply::Workload {
+                workload: self.workload(&app.live),
+                stand_in: self.workload(&app.stand_in),
+                namespace: None,
+            },
+            Request::CheckSources => Reply::SourcesBehind(self.is_behind(cluster, snapshot)),
+            Request::GetLatestVersion(kind) => Reply::LatestVersion(*kind, cluster.version),
+            Request::ListPods => {
+                let live = app.pods.iter().map(project_pod).collect();
+                Reply::Pods(Pods { at: whole_seconds(cluster.now), live }, app.pods.len())
             }
-            Step::Act(_) if app.refusing => Reply::Refused,
-            Step::Act(action) => return self.act(cluster, snapshot, action).unwrap_or((Reply::Conflict, None)),
-            _ => return self.write_state(cluster, snapshot, step),
+            Request::CreateState(_) | Request::WriteSpec(_) | Request::WriteStatus(_) | Request::DeleteState(_) => {
+                return self.write_state(cluster, snapshot, request);
+            }
+            _ if app.refusing => return (failure(ErrorKind::Refused), None),
+            Request::Resume => return self.resume(cluster, snapshot).unwrap_or(conflict),
+            Request::Deliver(action, _) => return self.deliver(cluster, snapshot, action).unwrap_or(conflict),
+            Request::ReplaceJob(step, _) => return self.replace_job(cluster, snapshot, *step).unwrap_or(conflict),
         };
-        (reply, None)
+        (Ok(reply), None)
     }
 
-    fn write_state(&self, cluster: &mut Cluster, snapshot: &Snapshot, step: &Step) -> (Reply, Option<Write>) {
+    fn write_state(&self, cluster: &mut Cluster, snapshot: &Snapshot, request: &Request) -> Answer {
         let number = self.app_of(&snapshot.key);
         let stored_version = cluster.apps[number].state.as_ref().map(|state| state.version);
         if stored_version != snapshot.state.as_ref().map(|state| state.meta.version) {
-            return (Reply::Conflict, None);
+            return (failure(ErrorKind::Conflict), None);
         }
-        let write = match step {
-            Step::CreateState(_) if cluster.quota_is_full => return (Reply::Refused, Some(Write::RefusedState)),
-            Step::CreateState(wanted) | Step::WriteSpec(wanted) => {
+        let write = match request {
+            Request::CreateState(_) if cluster.quota_is_full => {
+                return (failure(ErrorKind::Refused), Some(Write::RefusedState));
+            }
+            Request::CreateState(wanted) | Request::WriteSpec(wanted) => {
                 cluster.write_state(number, |state| {
                     state.spec = wanted.spec.clone();
                     state.owner = wanted.owner_uid.clone();
                 });
                 Write::Spec
             }
-            Step::WriteStatus(status) => {
+            Request::WriteStatus(status) => {
                 cluster.write_state(number, |state| state.status = Some((**status).clone()));
                 Write::Status
             }
@@ -182,14 +185,14 @@ impl Client {
                 Write::DeleteState
             }
         };
-        (Reply::State(self.state(&cluster.apps[number].state)), Some(write))
+        (Ok(Reply::State(self.state(&cluster.apps[number].state))), Some(write))
     }
 
     fn is_behind(&self, cluster: &Cluster, snapshot: &Snapshot) -> bool {
         SOURCES.iter().zip(&cluster.sources).any(|((kind, name), source)| {
             let key = SourceKey::new(*kind, *name);
             let live = match source.stored.clone().map(|stored| self.project(&Object::Source(stored))) {
-                Some(index::Object::Source(live)) => Some(live),
+                Some(projection::Object::Source(live)) => Some(live),
                 _ => None,
             };
             let known = snapshot.sources.present.get(&key);
@@ -198,75 +201,83 @@ impl Client {
         })
     }
 
-    /// `None` if a precondition fails.
-    fn act(&self, cluster: &mut Cluster, snapshot: &Snapshot, action: &Action) -> Option<(Reply, Option<Write>)> {
+    /// `None` if a precondition fails, here and below.
+    fn resume(&self, cluster: &mut Cluster, snapshot: &Snapshot) -> Option<Answer> {
+        let number = self.app_of(&snapshot.key);
+        cluster.patch(number, &marker::resume_patch(snapshot.subject.workload.as_ref()?, PAUSED_AT))?;
+        Some((Ok(Reply::Patched(self.workload(&cluster.apps[number].live)?)), Some(Write::Resume)))
+    }
+
+    fn deliver(&self, cluster: &mut Cluster, snapshot: &Snapshot, action: &Action) -> Option<Answer> {
         let number = self.app_of(&snapshot.key);
         let app = &cluster.apps[number];
         let known = &snapshot.subject;
-        let id = snapshot.status().and_then(|status| Some(status.reload.as_ref()?.id.clone()));
-        let reload = |action| Write::Reload { action, id };
-        let write = match action {
+        let action = match action {
             Action::Mark { marker, paused_at } => {
                 let pause = paused_at.as_deref().map(|time| (PAUSED_AT, time));
                 cluster.patch(number, &marker::patch(known.workload.as_ref()?, marker, pause))?;
                 let patched = self.workload(&cluster.apps[number].live)?;
-                return Some((Reply::Patched(patched), Some(reload(model::Action::Patch))));
-            }
-            Action::Resume => {
-                cluster.patch(number, &marker::resume_patch(known.workload.as_ref()?, PAUSED_AT))?;
-                return Some((Reply::Patched(self.workload(&cluster.apps[number].live)?), Some(Write::Resume)));
+                return Some((Ok(Reply::Patched(patched)), Some(reload(snapshot, model::Action::Patch))));
             }
             Action::Evict(pod) => {
                 let Some(position) = app.pods.iter().position(|it| it.born == pod.version) else {
-                    return Some((Reply::Needless, None));
+                    return Some(NEEDLESS);
                 };
                 cluster.remove_pod(number, position);
-                reload(model::Action::Evict(pod.version))
+                model::Action::Evict(pod.version)
             }
-            Action::RunJob(name) if app.runs.contains(name) => return Some((Reply::Needless, None)),
-            Action::RunJob(name) => {
+            Action::RunJob(name, _) if app.runs.contains(name) => return Some(NEEDLESS),
+            Action::RunJob(name, _) => {
                 same(&app.live, &known.workload)?;
                 cluster.apps[number].runs.push(name.clone());
                 cluster.run_once(number);
-                reload(model::Action::RunJob)
+                model::Action::RunJob
             }
-            Action::CreateStandIn if app.stand_in.is_some() => return None,
-            Action::CreateStandIn => {
+            Action::CreateStandIn(_) if app.stand_in.is_some() => return None,
+            Action::CreateStandIn(_) => {
                 let stand_in = job::stand_in(&bytes(&same(&app.live, &known.workload)?.json), Some(&self.digest_key));
                 cluster.add_stand_in(number, OPERATOR, to_json(stand_in));
                 let created = self.workload(&cluster.apps[number].stand_in)?;
-                return Some((Reply::Created(created), Some(Write::CreateStandIn)));
+                return Some((Ok(Reply::Created(created)), Some(Write::CreateStandIn)));
             }
-            Action::DeleteJob => {
-                if app.live.as_ref()?.version != known.workload.as_ref()?.meta.version {
-                    return None;
-                }
+            Action::CallWebhook(..) if same(&app.live, &known.workload).is_none() => return Some(NEEDLESS),
+            Action::CallWebhook(..) => {
+                cluster.run_once(number);
+                model::Action::CallWebhook
+            }
+        };
+        Some((Ok(Reply::Done), Some(reload(snapshot, action))))
+    }
+
+    fn replace_job(&self, cluster: &mut Cluster, snapshot: &Snapshot, step: JobStep) -> Option<Answer> {
+        let number = self.app_of(&snapshot.key);
+        let app = &cluster.apps[number];
+        let known = &snapshot.subject;
+        match step {
+            JobStep::DeleteJob if app.live.as_ref()?.version != known.workload.as_ref()?.meta.version => None,
+            JobStep::DeleteJob => {
                 let now = json!(whole_seconds(cluster.now));
                 cluster.update(number, OPERATOR, |job| job["metadata"]["deletionTimestamp"] = now);
-                reload(model::Action::DeleteJob)
+                Some((Ok(Reply::Done), Some(reload(snapshot, model::Action::DeleteJob))))
             }
-            Action::RestoreJob if app.live.is_some() => return None,
-            Action::RestoreJob => {
+            JobStep::RestoreJob if app.live.is_some() => None,
+            JobStep::RestoreJob => {
                 let job = job::restored(&bytes(&same(&app.stand_in, &known.stand_in)?.json));
                 cluster.add_workload(number, OPERATOR, to_json(job));
                 let created = self.workload(&cluster.apps[number].live)?;
-                return Some((Reply::Created(created), Some(Write::RestoreJob)));
+                Some((Ok(Reply::Created(created)), Some(Write::RestoreJob)))
             }
-            Action::DeleteStandIn => {
+            JobStep::DeleteStandIn => {
                 same(&app.stand_in, &known.stand_in)?;
                 cluster.delete_stand_in(number);
-                Write::DeleteStandIn
+                Some((Ok(Reply::Done), Some(Write::DeleteStandIn)))
             }
-            Action::Deliver { .. } if same(&app.live, &known.workload).is_none() => {
-                return Some((Reply::Needless, None));
-            }
-            Action::Deliver { .. } => {
-                cluster.run_once(number);
-                reload(model::Action::CallWebhook)
-            }
-        };
-        Some((Reply::Done, Some(write)))
+        }
     }
+}
+
+fn reload(snapshot: &Snapshot, action: model::Action) -> Write {
+    Write::Reload { action, id: snapshot.status().and_then(|status| Some(status.reload.as_ref()?.id.clone())) }
 }
 
 /// The stored object, if it is the one that `known` is a version of.

@@ -1,15 +1,18 @@
 //! Where a reload would take the application down, or would not reach it.
 
-use reloader_api::{MarkerPlace, Method};
 use reloader_core::kind::Family;
+use reloader_core::model::{MarkerPlace, Method};
 use serde_json::Value;
 
 use crate::commands::subject::Subject;
 
 pub fn of(subject: &Subject) -> Vec<String> {
-    let (workload, spec, pod) = (&subject.workload, &subject.object["spec"], &subject.template["spec"]);
-    let (evicts, replicas) = (subject.config.method == Method::Evict, workload.rollout.replicas);
-    let rolls = subject.config.method == Method::Marker && subject.config.place != MarkerPlace::RestartAt;
+    let workload = &subject.workload;
+    let spec = &subject.object["spec"];
+    let pod = &subject.template["spec"];
+    let replicas = workload.rollout.replicas;
+    let evicts = subject.config.method == Method::Evict;
+    let rolls = subject.config.method == Method::Marker && subject.config.marker_place != MarkerPlace::RestartAt;
     // A custom kind's controller may add probes and strategies of its own.
     let judged = (rolls || evicts) && workload.kind.family != Family::Custom && replicas != Some(0);
     let containers = ["containers", "initContainers"].iter().flat_map(|it| pod[it].as_array()).flatten();

@@ -5,17 +5,18 @@ use std::ops::ControlFlow;
 use jiff::Timestamp;
 use reloader_core::{
     digest::DigestKey,
-    index::{Feed, FeedStatus, Object, Resource},
+    feed::{Feed, FeedStatus, Resource},
     object::{DecodeError, Meta, Version},
+    projection::Object,
 };
 
-use super::{collection, extension, is_optional};
+use super::resources::{collection, extension, is_optional};
 use crate::{
     api::{
         ApiError, Event,
         mirror::{Listing, Mirror},
     },
-    operator::{Operator, crd},
+    operator::{crd, shared::Operator},
 };
 
 /// How many lists of states may fail while a CRD that was just applied is not served yet.
@@ -34,7 +35,7 @@ pub fn topic(feed: &Feed) -> String {
 
 /// Call after a feed's status has changed.
 pub fn note_progress(operator: &Operator) {
-    if operator.index(|index| index.is_loaded()) {
+    if operator.with_index(|index| index.is_loaded()) {
         operator.loaded.send_if_modified(|loaded| !std::mem::replace(loaded, true));
         operator.has_work.notify_one();
     }
@@ -45,7 +46,7 @@ impl Mirror for Feeder<'_> {
     type Item = Option<Object>;
 
     fn project(&self, json: &[u8]) -> Result<Self::Item, DecodeError> {
-        let object = Object::parse(&self.feed.resource, json, self.operator.operator_config(), self.key)?;
+        let object = Object::parse(&self.feed.resource, json, self.operator.config(), self.key)?;
         if let Object::State(state) = &object
             && !state.discarded.is_empty()
         {
@@ -58,7 +59,7 @@ impl Mirror for Feeder<'_> {
         let meta = Meta::parse(json)?;
         let resource = collection(self.operator, self.feed).map(|all| all.plural).unwrap_or_default();
         tracing::warn!(%resource, namespace = %meta.namespace, name = %meta.name, "an object is set aside: {why}");
-        Ok(Object::set_aside(&self.feed.resource, meta, json, self.operator.operator_config(), &why))
+        Ok(Object::set_aside(&self.feed.resource, meta, json, self.operator.config(), &why))
     }
 
     fn listed(&self, Listing { items, version, at }: Listing<Self::Item>) {
@@ -66,18 +67,20 @@ impl Mirror for Feeder<'_> {
             tracing::warn!("the namespace {name} does not exist; it is watched once it does");
         }
         let objects: Vec<_> = items.into_iter().flatten().collect();
-        self.operator.index(|index| {
-            if index.is_contradicted_by(self.feed, &objects, version) {
-                return self.operator.start_over(index);
+        self.operator.with_cache(|cache| {
+            if cache.index().is_contradicted_by(self.feed, &objects, version) {
+                return self.operator.start_over(cache);
             }
-            index.listed(self.feed, objects, version);
-            index.heard(self.feed, at);
+            cache.update(|index| {
+                index.listed(self.feed, objects, version);
+                index.heard(self.feed, at);
+            });
         });
         note_progress(self.operator);
     }
 
     fn changed(&self, event: Event<Self::Item>, version: Version) {
-        self.operator.index(|index| match event {
+        self.operator.with_index(|index| match event {
             Event::Added(Some(object)) => index.applied(self.feed, object, true),
             Event::Modified(Some(object)) => index.applied(self.feed, object, false),
             Event::Deleted(Some(object)) => index.deleted(self.feed, &object),
@@ -87,7 +90,7 @@ impl Mirror for Feeder<'_> {
     }
 
     fn heard(&self, time: Timestamp) {
-        self.operator.index(|index| index.heard(self.feed, time));
+        self.operator.with_index(|index| index.heard(self.feed, time));
     }
 
     fn watching(&self) {
@@ -116,7 +119,7 @@ impl Mirror for Feeder<'_> {
         if flow.is_break() {
             operator.health.clear(&topic(feed));
         }
-        operator.index(|index| index.unavailable(feed, status));
+        operator.with_index(|index| index.unavailable(feed, status));
         note_progress(operator);
         flow
     }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use reloader_core::{
-    index::Watermark,
     json::{Lenient, Raw},
     object::{DecodeError, Meta},
+    watermark::Watermark,
 };
 use serde::Deserialize;
 

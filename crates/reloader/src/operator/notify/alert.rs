@@ -3,7 +3,7 @@
 use reloader_core::{FIELD_MANAGER, step::Notice};
 use serde_json::json;
 
-use super::{About, post::Body};
+use super::{about::About, post::Body};
 use crate::options::{Alerting, Sink};
 
 pub fn body(alerting: &Alerting, About { workload, namespace, .. }: &About, notice: &Notice) -> Body {

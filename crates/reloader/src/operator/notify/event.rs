@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use reloader_core::{FIELD_MANAGER, digest::Digest, duration::floor, step::Notice, text::truncate_name};
 use serde_json::{Value, json};
 
-use super::About;
+use super::about::About;
 
 const MAX_MESSAGE_BYTES: usize = 1024;
 

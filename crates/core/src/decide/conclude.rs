@@ -1,0 +1,100 @@
+//! From the status as it should be to one step: write it if it differs, else act, else be done.
+
+use jiff::Timestamp;
+use reloader_api::{Reason, ReloadStateStatus};
+
+use crate::{
+    delivery::Work,
+    model::{StallKind, Status, summary},
+    plan::record,
+    snapshot::{ActionError, Need, Snapshot},
+    step::{Decision, Effects, Notice, Request, Step},
+    view::View,
+};
+
+pub(super) fn conclude(
+    view: &View,
+    mut status: Status,
+    work: Option<Work>,
+    mut effects: Effects,
+) -> Result<Decision, Need> {
+    // Planning may have replaced the reload that the work was for.
+    let work = work.filter(|work| status.reload.as_ref().is_some_and(|reload| reload.id == work.reload_id));
+    let action_error = &view.snapshot.run.action_error;
+    match action_error {
+        Some(error) => effects.notices.extend(record_error(&mut status, error)),
+        None if work.is_none() => status.obstacle = None,
+        None => {}
+    }
+
+    let unwritten = ReloadStateStatus::default();
+    let previous = view.state.status.as_ref().unwrap_or(&unwritten);
+    effects.notices.extend(new_warnings(view, previous, &status));
+    let mut stored = status.into_stored(previous, &view.config.problems, view.now);
+    stored.observed_generation = view.state.generation;
+    // Only a status tells the CRD's revision, so the first one must suit any.
+    if view.state.status.is_none() || view.state.schema_revision == Some(1) {
+        summary::for_first_revision(&mut stored);
+    }
+
+    if view.state.status.as_ref() != Some(&stored) || view.state.repaired {
+        // These change too often to be a reason for a write, so they are set last.
+        record::advance_versions(&mut stored.sources, &view.snapshot.sources);
+        stored.workload_version = view.workload.meta.version.to_string();
+        let step = Step::Send(Request::WriteStatus(Box::new(stored)));
+        return Ok(Decision { step, notices: effects.notices, versions_went_back: effects.versions_went_back });
+    }
+    if let Some(action) = work.and_then(|work| work.action)
+        && action_error.is_none()
+    {
+        return Ok(Decision::send(Request::Deliver(action, view.snapshot.live_state()?)));
+    }
+    let requeue_at = effects.deadlines.into_iter().filter(|time| *time > view.now).min();
+    Ok(Decision::new(Step::Done { requeue_at }, Vec::new()))
+}
+
+/// Records a failed request and nothing else, for a Job that is in the middle of its replacement.
+pub(super) fn record_error_only(snapshot: &Snapshot, error: &ActionError, now: Timestamp) -> Decision {
+    let (Some(previous), false) = (snapshot.status(), snapshot.is_foreign()) else {
+        let message = &error.obstacle.message;
+        return Decision::done_with(vec![Notice::new(error.obstacle.reason, message, message)]);
+    };
+    let mut status = Status { stall: None, ..Status::from_stored(previous) };
+    let notices = Vec::from_iter(record_error(&mut status, error));
+    let stored = status.into_stored(previous, &[], now);
+    if stored == *previous {
+        return Decision::done();
+    }
+    Decision::new(Step::Send(Request::WriteStatus(Box::new(stored))), notices)
+}
+
+/// Returns the notice of the error, unless the status tells of it already.
+fn record_error(status: &mut Status, error: &ActionError) -> Option<Notice> {
+    let obstacle = &error.obstacle;
+    if error.refused
+        && let Some(reload) = &mut status.reload
+    {
+        reload.delivery.refuse_intent();
+    }
+    let earlier = status.obstacle.replace(obstacle.clone());
+    if earlier.is_some_and(|earlier| earlier.reason == obstacle.reason) {
+        return None;
+    }
+    let id = status.reload.as_ref().map_or(&obstacle.message, |reload| &reload.id);
+    Some(Notice::new(obstacle.reason, id, &obstacle.message))
+}
+
+/// A Warning for each fault in the workload's own definition that the stored status does not show yet.
+fn new_warnings(view: &View, previous: &ReloadStateStatus, status: &Status) -> Vec<Notice> {
+    let problems = view.config.problems.iter().filter(|problem| !summary::lists_problem(previous, problem));
+    let mut notices: Vec<_> =
+        problems.map(|problem| Notice::new(Reason::InvalidAnnotation, problem, problem)).collect();
+    // Sources that cannot be read are the operator's trouble, and its log says so once for all workloads.
+    if let Some(stall) = &status.stall
+        && stall.kind != StallKind::SourcesUnreadable
+        && stall.message != previous.message
+    {
+        notices.push(Notice::new(stall.kind.reason(), &stall.message, &stall.message));
+    }
+    notices
+}

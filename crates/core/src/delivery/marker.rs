@@ -1,0 +1,147 @@
+//! Writing a marker into the workload, so that its controller replaces the pods.
+//!
+//! ```text
+//! Intended ──> Paused ──> RollingOut ──> complete
+//!     └──────────┼───────────^ │
+//!                └──> Reverted <┘
+//! ```
+
+use reloader_api::{Change, Pause, Reason};
+
+use super::{
+    intent::{self, Trace},
+    rollout,
+    transition::{Context, Next, Transition},
+};
+use crate::{
+    duration::{ceil, floor},
+    marker,
+    model::{Delivery, Intent, Marker, MarkerStage, Patch, Revert, RolloutStage},
+    snapshot::{Completed, Need},
+    step::{Action, Notice},
+    view::View,
+};
+
+const MARKER_CHANGED: &str = "admission changed or removed the marker. The pod template changed all the same, so the \
+    rollout counts. Exempt the marker from that policy, or set reloader.rs/strategy";
+
+const NOT_LOOKED_AT: RolloutStage = RolloutStage::Running { deadline: None };
+
+pub(super) fn begin(view: &View, cause: &Change, id: &str) -> Delivery {
+    let marker = marker::make(view.config.marker_place, view.workload, cause, id, view.now);
+    let patch = Patch { marker: Some(marker), template_before: view.workload.template_digest(), generation: None };
+    Delivery::Marker(MarkerStage::Intended(patch, Intent::Ready))
+}
+
+pub(super) fn advance(stage: &MarkerStage, context: &Context) -> Result<Next, Need> {
+    Ok(match stage {
+        MarkerStage::Intended(patch, intent) => return advance_intent(patch, intent, context),
+        MarkerStage::Reverted(..) => Next::to(Delivery::Marker(stage.clone())),
+        MarkerStage::Paused(patch) | MarkerStage::RollingOut(patch, _) if is_undone(patch, context) => {
+            revert(patch, context)
+        }
+        MarkerStage::Paused(patch) => advance_pause(patch, context),
+        MarkerStage::RollingOut(patch, rollout) => advance_rollout(patch, rollout, context),
+    })
+}
+
+/// The pause that the state says a patch is to make, if it can still be made.
+pub(super) fn planned_pause<'a>(view: &View, stored: Option<&'a Pause>) -> Option<&'a Pause> {
+    // A status can be edited, and `paused-at` goes into the workload.
+    stored.filter(|pause| view.would_pause() && pause.deadline > view.now && marker::is_time(&pause.paused_at))
+}
+
+fn advance_intent(patch: &Patch, intent: &Intent, context: &Context) -> Result<Next, Need> {
+    let view = context.view;
+    let Some(marker) = &patch.marker else { return intent::withdraw(context) };
+    if let Some(generation) = generation_with(marker, view) {
+        return Ok(delivered(Patch { generation: Some(generation), ..patch.clone() }, context));
+    }
+    if was_patched_without_marker(patch, context) {
+        let patch = Patch { marker: None, generation: Some(view.workload.generation), ..patch.clone() };
+        let warning = Notice::new(Reason::MarkerChanged, &context.reload.id, MARKER_CHANGED);
+        return Ok(Next { warning: Some(warning), ..delivered(patch, context) });
+    }
+    let is_genuine = marker::is_genuine(marker, view.workload, |source| view.config.selection.considers(source));
+    if marker.place != view.config.marker_place || !is_genuine {
+        return intent::withdraw(context);
+    }
+    let paused_at = planned_pause(view, context.stored_pause).map(|pause| pause.paused_at.clone());
+    let stage = |intent| Delivery::Marker(MarkerStage::Intended(patch.clone(), intent));
+    intent::carry_out(intent, Trace::Visible, stage, Action::Mark { marker: marker.clone(), paused_at }, context)
+}
+
+/// The generation of a version of the workload that was seen with the marker.
+///
+/// That need not be the current one. Another writer can take the marker out before the state says that it went in, and
+/// writing it again would start a fight.
+fn generation_with(marker: &Marker, view: &View) -> Option<i64> {
+    let change = view.snapshot.subject.evidence.template_change.iter();
+    let mut versions = [view.workload].into_iter().chain(change.flat_map(|it| [&*it.before, &*it.after]));
+    versions.find(|version| marker::is_on(version, marker)).map(|version| version.generation)
+}
+
+/// Whether the patch changed the template although admission took its marker out. To patch again would start one
+/// rollout after another.
+fn was_patched_without_marker(patch: &Patch, context: &Context) -> bool {
+    if context.has_just_acted() {
+        return true;
+    }
+    // The reply was lost. managedFields keep whole seconds, so a write in the second of the last reload may be that
+    // reload's.
+    let workload = context.view.workload;
+    let written = workload.marked_at >= Some(floor(context.reload.started_at))
+        && workload.marked_at > context.status.last_reload_time.map(floor);
+    let changed = patch.template_before.is_some() && patch.template_before != workload.template_digest();
+    workload.marker_stripped && written && changed
+}
+
+fn delivered(patch: Patch, context: &Context) -> Next {
+    let how = match &context.status.pause {
+        Some(pause) => format!("wrote the marker and paused the Deployment until {}", ceil(pause.deadline)),
+        None => "started a rollout".to_owned(),
+    };
+    // If the patch made no pause, or that has ended, the next stage finds out at once.
+    Transition::Delivered(Delivery::Marker(MarkerStage::Paused(patch)), how).into()
+}
+
+/// No pod is replaced while the stored pause lasts, so changes made meanwhile join the reload.
+fn advance_pause(patch: &Patch, context: &Context) -> Next {
+    let stored = context.stored_pause.map(|pause| &pause.paused_at);
+    if context.status.pause.as_ref().is_some_and(|current| Some(&current.paused_at) == stored) {
+        return Next { takes_changes: true, ..Next::to(Delivery::Marker(MarkerStage::Paused(patch.clone()))) };
+    }
+    // If this run ended the pause, it did so after the snapshot was taken. If somebody else did, pods may have started
+    // at any time since.
+    let completed = &context.view.snapshot.run.completed;
+    let takes_changes = matches!(completed, Some(Completed::Resume(ended)) if Some(ended) == stored);
+    Next { takes_changes, ..advance_rollout(patch, &NOT_LOOKED_AT, context) }
+}
+
+fn advance_rollout(patch: &Patch, rollout: &RolloutStage, context: &Context) -> Next {
+    let stage = |rollout| Delivery::Marker(MarkerStage::RollingOut(patch.clone(), rollout));
+    rollout::advance(rollout, &context.view.workload.rollout.progress, stage, context.view)
+}
+
+/// Whether the workload is back on a template from before the patch.
+fn is_undone(patch: &Patch, context: &Context) -> bool {
+    let workload = context.view.workload;
+    let Some(marker) = &patch.marker else { return workload.template_digest() == patch.template_before };
+    // Any other value is a later marker of some other reloader, whose rollout does as well as ours.
+    let is_earlier = |value: &str| {
+        marker.previous.as_deref() == Some(value) || context.status.history.ids().any(|id| value.contains(id))
+    };
+    !marker::is_on(workload, marker) && marker::values(workload, marker).into_iter().all(is_earlier)
+}
+
+fn revert(patch: &Patch, context: &Context) -> Next {
+    let who = match &context.view.workload.last_writer {
+        Some(write) if write.at >= floor(context.reload.started_at) => format!("the field manager {:?}", write.manager),
+        _ => "another writer".to_owned(),
+    };
+    let revert = Revert {
+        message: format!("{who} undid the marker before the rollout finished, so pods may run on old content"),
+        after_failure: context.reload.delivery.failure().map(|failure| failure.kind),
+    };
+    Next::to(Delivery::Marker(MarkerStage::Reverted(patch.clone(), revert)))
+}

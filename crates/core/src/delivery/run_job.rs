@@ -1,0 +1,21 @@
+//! Creating one Job from a CronJob. Its name follows from the reload's id, so a repeat cannot make a second one.
+
+use super::{
+    intent::{self, Trace},
+    transition::{Context, Next, Transition},
+};
+use crate::{
+    job,
+    model::{Delivery, Intent},
+    snapshot::Need,
+    step::Action,
+};
+
+pub(super) fn advance(intent: &Intent, context: &Context) -> Result<Next, Need> {
+    let name = job::run_name(&context.view.workload.meta.name, &context.reload.id);
+    if context.has_just_acted() {
+        return Ok(Transition::CompleteAtOnce(format!("created the Job {name}")).into());
+    }
+    let action = Action::RunJob(name, context.view.snapshot.live_workload()?);
+    intent::carry_out(intent, Trace::MayVanish, Delivery::RunJob, action, context)
+}

@@ -1,0 +1,316 @@
+//! A reload that has been decided, and the stages that it goes through. docs/architecture.md has the diagram.
+
+use jiff::Timestamp;
+use reloader_api::Change;
+
+use super::method::{Marker, Method};
+use crate::limits::MAX_LISTED;
+
+/// A reload that is under way, or that failed or was reverted.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reload {
+    /// A random id, which is also the marker's hash.
+    pub id: String,
+    /// The first changes that it carries.
+    pub changes: Vec<Change>,
+    /// When it was decided.
+    pub started_at: Timestamp,
+    /// What a failure of it counts against.
+    pub blame: Blame,
+    /// How the pods get the new content, and how far that is.
+    pub delivery: Delivery,
+}
+
+/// Each way in which pods get new content, with its stage.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Delivery {
+    /// A marker in the workload starts a rollout.
+    Marker(MarkerStage),
+    /// The stale pods are evicted.
+    Evict(EvictStage),
+    /// Somebody else's rollout replaces the pods.
+    Absorbed(Absorbed),
+    /// A Job is created from the CronJob.
+    RunJob(Intent),
+    /// The Job is deleted and created again.
+    ReplaceJob(Intent),
+    /// A webhook is called.
+    Webhook(Intent),
+}
+
+/// The first stage of a reload: it is stored, and the workload may or may not have been touched.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Intent {
+    /// It holds a slot, and is being carried out.
+    Ready,
+    /// Its request was refused or keeps failing. It has given its slot up, and is tried again.
+    Refused,
+    /// A hold or a closed window came between storing it and carrying it out.
+    Deferred(Wait),
+}
+
+/// How far a reload by a marker is.
+#[derive(Clone, Debug, PartialEq)]
+pub enum MarkerStage {
+    /// The patch is not known to have been made.
+    Intended(Patch, Intent),
+    /// The patch paused the Deployment as well, so no pod has been replaced yet.
+    Paused(Patch),
+    /// The workload's controller is replacing the pods.
+    RollingOut(Patch, RolloutStage),
+    /// Another writer undid the patch.
+    Reverted(Patch, Revert),
+}
+
+/// The patch that writes a marker.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Patch {
+    /// `None` if admission changed or removed it.
+    pub marker: Option<Marker>,
+    /// The digest of the pod template before the patch.
+    pub template_before: Option<String>,
+    /// The generation that it gave the workload. An older status says nothing about the rollout.
+    pub generation: Option<i64>,
+}
+
+/// How a patch was undone.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Revert {
+    /// Who did it, in words.
+    pub message: String,
+    /// Set if it was the rollback of a failed rollout, which goes on counting towards a halt.
+    pub after_failure: Option<FailureKind>,
+}
+
+/// How far a reload by eviction is.
+#[derive(Clone, Debug, PartialEq)]
+pub enum EvictStage {
+    /// It is not yet known which pods are stale.
+    Intended(Intent),
+    /// They are being evicted.
+    Evicting(Eviction, RolloutStage),
+}
+
+/// Which pods are stale.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Eviction {
+    /// Those that were created up to this time of the API server.
+    pub cutoff: Option<Timestamp>,
+    /// How many pods there were then, for a workload that does not say how many it wants.
+    pub pods: Option<i64>,
+}
+
+/// Somebody else's rollout that began after the changes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Absorbed {
+    /// The generation at which it began.
+    pub generation: Option<i64>,
+    /// The digest of the pod template that it rolls out.
+    pub template_digest: Option<String>,
+    /// How far it is.
+    pub rollout: RolloutStage,
+}
+
+/// How the replacement of the pods is going.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RolloutStage {
+    /// Pods are being replaced.
+    Running {
+        /// When it counts as failed; `None` until it has first been looked at.
+        deadline: Option<Timestamp>,
+    },
+    /// The workload's user has paused it.
+    PausedByUser,
+    /// The workload replaces no pod by itself.
+    Manual,
+    /// It is still followed, and may recover.
+    Failed(Failure),
+}
+
+/// Why a rollout counts as failed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    /// Who says so.
+    pub kind: FailureKind,
+    /// The same in words.
+    pub message: String,
+}
+
+/// Who says that a rollout has failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureKind {
+    /// The workload or one of its pods.
+    Reported,
+    /// The operator's clock.
+    TimedOut,
+}
+
+/// Why a reload does not go now.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wait {
+    /// What it waits for.
+    pub kind: WaitKind,
+    /// When that ends, if it is known.
+    pub until: Option<Timestamp>,
+    /// The same in words.
+    pub message: String,
+}
+
+/// What a reload can wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WaitKind {
+    /// The sources to be quiet.
+    Debounce,
+    /// The end of the cooldown.
+    Cooldown,
+    /// The window to open.
+    Window,
+    /// A hold to be lifted.
+    Hold,
+    /// The delay that flapping sources get.
+    Damping,
+    /// A free slot.
+    Slot,
+    /// A fix for the content that made other rollouts fail.
+    Halt,
+}
+
+/// What `--halt-after-failures` needs to know of a reload.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Blame {
+    /// All the workload's pods were available before it. Only then is a failure the content's fault.
+    pub was_healthy: bool,
+    /// The changes of unfinished reloads that it replaced. If it fails, they may be the cause.
+    pub suspects: Vec<Change>,
+    /// A rollout of the suspects has failed already.
+    pub follows_failure: bool,
+}
+
+impl Delivery {
+    /// The method that it follows; `None` if it is somebody else's rollout.
+    pub fn method(&self) -> Option<Method> {
+        match self {
+            Self::Marker(_) => Some(Method::Marker),
+            Self::Evict(_) => Some(Method::Evict),
+            Self::Absorbed(_) => None,
+            Self::RunJob(_) => Some(Method::RunJob),
+            Self::ReplaceJob(_) => Some(Method::ReplaceJob),
+            Self::Webhook(_) => Some(Method::Webhook),
+        }
+    }
+
+    /// Its intent, while it is at that stage.
+    pub fn intent(&self) -> Option<&Intent> {
+        match self {
+            Self::Marker(MarkerStage::Intended(_, intent)) | Self::Evict(EvictStage::Intended(intent)) => Some(intent),
+            Self::RunJob(intent) | Self::ReplaceJob(intent) | Self::Webhook(intent) => Some(intent),
+            Self::Marker(_) | Self::Evict(_) | Self::Absorbed(_) => None,
+        }
+    }
+
+    /// Notes that the request which carries its intent out was refused.
+    pub fn refuse_intent(&mut self) {
+        match self {
+            Self::Marker(MarkerStage::Intended(_, intent))
+            | Self::Evict(EvictStage::Intended(intent))
+            | Self::RunJob(intent)
+            | Self::ReplaceJob(intent)
+            | Self::Webhook(intent) => *intent = Intent::Refused,
+            Self::Marker(_) | Self::Evict(_) | Self::Absorbed(_) => {}
+        }
+    }
+
+    /// Its rollout, while it is at that stage.
+    pub fn rollout(&self) -> Option<&RolloutStage> {
+        match self {
+            Self::Marker(MarkerStage::RollingOut(_, rollout)) | Self::Evict(EvictStage::Evicting(_, rollout)) => {
+                Some(rollout)
+            }
+            Self::Absorbed(absorbed) => Some(&absorbed.rollout),
+            Self::Marker(_) | Self::Evict(_) | Self::RunJob(_) | Self::ReplaceJob(_) | Self::Webhook(_) => None,
+        }
+    }
+
+    /// Why its rollout has failed, if it has.
+    pub fn failure(&self) -> Option<&Failure> {
+        if let Some(RolloutStage::Failed(failure)) = self.rollout() { Some(failure) } else { None }
+    }
+
+    /// How it was undone, if it was.
+    pub fn revert(&self) -> Option<&Revert> {
+        if let Self::Marker(MarkerStage::Reverted(_, revert)) = self { Some(revert) } else { None }
+    }
+
+    /// Whether it has reached the workload, and has neither failed nor been undone.
+    pub fn is_in_progress(&self) -> bool {
+        self.intent().is_none() && self.failure().is_none() && self.revert().is_none()
+    }
+
+    /// Whether pods are being started for it at this moment.
+    pub fn is_starting_pods(&self) -> bool {
+        matches!(self.rollout(), Some(RolloutStage::Running { .. }))
+    }
+
+    /// Whether it counts towards `--max-concurrent-rollouts`.
+    pub fn holds_slot(&self) -> bool {
+        match self {
+            Self::Marker(MarkerStage::Paused(_)) => true,
+            Self::Absorbed(_) => false,
+            Self::Marker(_) | Self::Evict(_) | Self::RunJob(_) | Self::ReplaceJob(_) | Self::Webhook(_) => {
+                self.intent() == Some(&Intent::Ready) || self.is_starting_pods()
+            }
+        }
+    }
+}
+
+impl Reload {
+    /// An absorbed rollout brings a new template as well, so its failure says nothing about the content.
+    fn can_be_blamed(&self) -> bool {
+        self.blame.was_healthy && self.delivery.method().is_some()
+    }
+
+    /// The changes that the workload has failed on.
+    pub fn blamed_changes(&self) -> Vec<&Change> {
+        let rolled_back = self.delivery.revert().is_some_and(|revert| revert.after_failure.is_some());
+        if self.can_be_blamed() && (self.delivery.failure().is_some() || rolled_back) {
+            self.changes.iter().chain(&self.blame.suspects).collect()
+        } else if self.blame.follows_failure {
+            self.blame.suspects.iter().collect()
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// Takes over what the unfinished reload that it replaces had not cleared. Otherwise an edit of any other source of
+    /// a failed workload would lift the halt, and let the bad content through to the rest.
+    pub fn inherit_blame(&mut self, old: &Self) {
+        let is_edited =
+            |change: &Change| self.changes.iter().any(|it| it.kind == change.kind && it.name == change.name);
+        let own = if old.can_be_blamed() { old.changes.as_slice() } else { &[] };
+        let suspects = own.iter().chain(&old.blame.suspects).filter(|change| !is_edited(change));
+        let blamed = old.blamed_changes();
+        self.blame = Blame {
+            was_healthy: self.blame.was_healthy || old.can_be_blamed(),
+            suspects: suspects.take(MAX_LISTED).cloned().collect(),
+            // An edit of a source that failed is taken for the fix.
+            follows_failure: !blamed.is_empty() && !blamed.into_iter().any(is_edited),
+        };
+    }
+
+    /// Adds changes that its pods are sure to read.
+    pub fn add_changes(&mut self, changes: Vec<Change>) {
+        for mut change in changes {
+            match self.changes.iter_mut().find(|old| old.kind == change.kind && old.name == change.name) {
+                Some(old) => {
+                    change.keys.append(&mut old.keys);
+                    change.keys.sort();
+                    change.keys.dedup();
+                    change.keys.truncate(MAX_LISTED);
+                    *old = change;
+                }
+                None => self.changes.push(change),
+            }
+        }
+        self.changes.truncate(MAX_LISTED);
+    }
+}

@@ -1,0 +1,393 @@
+//! Converting the model to and from the CRD's types.
+//!
+//! The CRD's enums are open to later releases. [`State::parse`](crate::state::State::parse) has replaced every value
+//! that this release does not know, so the wildcard arms here only take combinations that somebody has edited in.
+
+use jiff::Timestamp;
+use reloader_api::{self as api, Change, Outcome, PastReload, Reason, ReloadStateStatus, Stage};
+
+use super::{
+    history::History,
+    method::{Marker, MarkerPlace, Method},
+    reload::{
+        Absorbed, Blame, Delivery, EvictStage, Eviction, Failure, FailureKind, Intent, MarkerStage, Patch, Reload,
+        Revert, RolloutStage, Wait, WaitKind,
+    },
+    status::{Pending, Records, Stall, StallKind, Status},
+    summary::{self, Problems},
+};
+use crate::duration::floor;
+
+const WAITS: [WaitKind; 7] = [
+    WaitKind::Debounce,
+    WaitKind::Cooldown,
+    WaitKind::Window,
+    WaitKind::Hold,
+    WaitKind::Damping,
+    WaitKind::Slot,
+    WaitKind::Halt,
+];
+
+const STALLS: [StallKind; 4] =
+    [StallKind::TooManySources, StallKind::NoPodTemplate, StallKind::SourcesUnreadable, StallKind::WorkloadUnreadable];
+
+impl Status {
+    /// Reads a stored status.
+    pub fn from_stored(stored: &ReloadStateStatus) -> Self {
+        Self {
+            workload_uid: stored.workload_uid.clone(),
+            records: Records {
+                sources: stored.sources.clone(),
+                patterns_digest: stored.patterns_digest.clone(),
+                unwatched: stored.unwatched.clone(),
+            },
+            pending: stored.pending.as_ref().map(Pending::from_stored),
+            reload: stored.reload.as_ref().map(Reload::from_stored),
+            pause: stored.pause.clone(),
+            stall: Stall::from_stored(stored),
+            obstacle: stored.obstacle.clone(),
+            damping: stored.damping.clone(),
+            handled: stored.handled.clone(),
+            reloads: stored.reloads,
+            last_reload_time: stored.last_reload_time,
+            history: History(stored.history.clone()),
+        }
+    }
+
+    /// The status to store in place of `previous`, whose versions and times of transition it keeps.
+    pub fn into_stored(self, previous: &ReloadStateStatus, problems: Problems, now: Timestamp) -> ReloadStateStatus {
+        let mut stored = ReloadStateStatus {
+            observed_generation: previous.observed_generation,
+            workload_version: previous.workload_version.clone(),
+            conditions: previous.conditions.clone(),
+            workload_uid: self.workload_uid,
+            sources: self.records.sources,
+            patterns_digest: self.records.patterns_digest,
+            unwatched: self.records.unwatched,
+            pending: self.pending.map(Pending::into_stored),
+            reload: self.reload.map(Reload::into_stored),
+            pause: self.pause,
+            obstacle: self.obstacle,
+            damping: self.damping,
+            handled: self.handled,
+            reloads: self.reloads,
+            last_reload_time: self.last_reload_time,
+            history: self.history.0,
+            ..ReloadStateStatus::default()
+        };
+        summary::fill_in(&mut stored, self.stall.map(|stall| (stall.kind.reason(), stall.message)), problems, now);
+        stored
+    }
+}
+
+impl StallKind {
+    /// The reason that users read.
+    pub fn reason(self) -> Reason {
+        match self {
+            Self::TooManySources => Reason::TooManySources,
+            Self::NoPodTemplate => Reason::NoPodTemplate,
+            Self::SourcesUnreadable => Reason::SourcesUnreadable,
+            Self::WorkloadUnreadable => Reason::WorkloadUnreadable,
+        }
+    }
+}
+
+impl Stall {
+    /// Reads the stall of a stored status.
+    pub fn from_stored(stored: &ReloadStateStatus) -> Option<Self> {
+        let kind = STALLS.into_iter().find(|kind| kind.reason() == stored.reason)?;
+        Some(Self { kind, message: stored.message.clone() })
+    }
+}
+
+impl WaitKind {
+    /// The reason that users read.
+    pub fn reason(self) -> Reason {
+        match self {
+            Self::Debounce => Reason::Debouncing,
+            Self::Cooldown => Reason::Cooldown,
+            Self::Window => Reason::OutsideWindow,
+            Self::Hold => Reason::Held,
+            Self::Damping => Reason::Flapping,
+            Self::Slot => Reason::Queued,
+            Self::Halt => Reason::Halted,
+        }
+    }
+
+    fn of(reason: Reason) -> Option<Self> {
+        WAITS.into_iter().find(|kind| kind.reason() == reason)
+    }
+}
+
+impl FailureKind {
+    /// The reason that users read.
+    pub fn reason(self) -> Reason {
+        match self {
+            Self::Reported => Reason::RolloutFailed,
+            Self::TimedOut => Reason::RolloutTimedOut,
+        }
+    }
+
+    fn of(reason: Reason) -> Option<Self> {
+        [Self::Reported, Self::TimedOut].into_iter().find(|kind| kind.reason() == reason)
+    }
+}
+
+impl Pending {
+    /// Reads stored pending changes.
+    pub fn from_stored(stored: &api::Pending) -> Self {
+        let kind = WaitKind::of(stored.reason).unwrap_or(WaitKind::Debounce);
+        Self {
+            changes: stored.changes.clone(),
+            digest: stored.digest.clone(),
+            since: stored.since,
+            last_change_at: stored.last_change_at,
+            wait: Wait { kind, until: stored.deadline, message: stored.message.clone() },
+        }
+    }
+
+    fn into_stored(self) -> api::Pending {
+        let Self { changes, digest, since, last_change_at, wait } = self;
+        let Wait { kind, until, message } = wait;
+        api::Pending { changes, digest, since, last_change_at, reason: kind.reason(), message, deadline: until }
+    }
+}
+
+impl Reload {
+    /// Reads a stored reload.
+    pub fn from_stored(stored: &api::Reload) -> Self {
+        Self {
+            id: stored.id.clone(),
+            changes: stored.changes.clone(),
+            started_at: stored.started_at,
+            blame: Blame {
+                was_healthy: stored.was_healthy,
+                suspects: stored.suspects.clone(),
+                follows_failure: stored.follows_failure,
+            },
+            delivery: read_delivery(stored),
+        }
+    }
+
+    fn into_stored(self) -> api::Reload {
+        let mut stored = api::Reload {
+            id: self.id,
+            changes: self.changes,
+            method: self.delivery.method().map_or(api::Method::Absorb, api::Method::from),
+            started_at: self.started_at,
+            was_healthy: self.blame.was_healthy,
+            suspects: self.blame.suspects,
+            follows_failure: self.blame.follows_failure,
+            ..api::Reload::default()
+        };
+        write_delivery(self.delivery, &mut stored);
+        stored
+    }
+}
+
+fn read_delivery(stored: &api::Reload) -> Delivery {
+    let intended = stored.stage == Stage::Intended;
+    match stored.method {
+        api::Method::RunJob => Delivery::RunJob(read_intent(stored)),
+        api::Method::ReplaceJob => Delivery::ReplaceJob(read_intent(stored)),
+        api::Method::Webhook => Delivery::Webhook(read_intent(stored)),
+        api::Method::Evict if intended => Delivery::Evict(EvictStage::Intended(read_intent(stored))),
+        api::Method::Evict => {
+            let eviction = Eviction { cutoff: stored.cutoff, pods: stored.pods };
+            Delivery::Evict(EvictStage::Evicting(eviction, read_rollout(stored)))
+        }
+        api::Method::Absorb => Delivery::Absorbed(Absorbed {
+            generation: stored.generation,
+            template_digest: stored.template_digest.clone(),
+            rollout: read_rollout(stored),
+        }),
+        _ => Delivery::Marker(read_marker_stage(stored)),
+    }
+}
+
+fn write_delivery(delivery: Delivery, stored: &mut api::Reload) {
+    match delivery {
+        Delivery::Marker(stage) => write_marker_stage(stage, stored),
+        Delivery::Evict(EvictStage::Evicting(eviction, rollout)) => {
+            stored.cutoff = eviction.cutoff;
+            stored.pods = eviction.pods;
+            write_rollout(rollout, stored);
+        }
+        Delivery::Absorbed(absorbed) => {
+            stored.generation = absorbed.generation;
+            stored.template_digest = absorbed.template_digest;
+            write_rollout(absorbed.rollout, stored);
+            if stored.reason == Reason::RollingOut {
+                set_stage(stored, Stage::Applied, Reason::Absorbed, "a rollout that followed it carries it");
+            }
+        }
+        Delivery::Evict(EvictStage::Intended(intent))
+        | Delivery::RunJob(intent)
+        | Delivery::ReplaceJob(intent)
+        | Delivery::Webhook(intent) => write_intent(intent, stored),
+    }
+}
+
+fn set_stage(stored: &mut api::Reload, stage: Stage, reason: Reason, message: &str) {
+    stored.stage = stage;
+    stored.reason = reason;
+    stored.message = message.to_owned();
+}
+
+fn read_intent(stored: &api::Reload) -> Intent {
+    match WaitKind::of(stored.reason) {
+        Some(kind) => Intent::Deferred(Wait { kind, until: stored.deadline, message: stored.message.clone() }),
+        None if stored.reason == Reason::ReloadFail => Intent::Refused,
+        None => Intent::Ready,
+    }
+}
+
+fn write_intent(intent: Intent, stored: &mut api::Reload) {
+    match intent {
+        Intent::Ready => set_stage(stored, Stage::Intended, Reason::Reloading, "the intent is stored"),
+        Intent::Refused => set_stage(stored, Stage::Intended, Reason::ReloadFail, "the intent is stored"),
+        Intent::Deferred(wait) => {
+            set_stage(stored, Stage::Intended, wait.kind.reason(), &wait.message);
+            stored.deadline = wait.until;
+        }
+    }
+}
+
+fn read_rollout(stored: &api::Reload) -> RolloutStage {
+    if stored.stage == Stage::Failed {
+        let kind = FailureKind::of(stored.reason).unwrap_or(FailureKind::Reported);
+        return RolloutStage::Failed(Failure { kind, message: stored.message.clone() });
+    }
+    match stored.reason {
+        Reason::PausedByUser => RolloutStage::PausedByUser,
+        Reason::ManualRollout => RolloutStage::Manual,
+        _ => RolloutStage::Running { deadline: stored.deadline },
+    }
+}
+
+fn write_rollout(rollout: RolloutStage, stored: &mut api::Reload) {
+    match rollout {
+        RolloutStage::Running { deadline } => {
+            set_stage(stored, Stage::Applied, Reason::RollingOut, "the pods are being replaced");
+            stored.deadline = deadline;
+        }
+        RolloutStage::PausedByUser => {
+            set_stage(stored, Stage::Applied, Reason::PausedByUser, "the rollout waits until the workload is resumed");
+        }
+        RolloutStage::Manual => {
+            let message = "the workload replaces no pod by itself; see the evict strategy";
+            set_stage(stored, Stage::Applied, Reason::ManualRollout, message);
+        }
+        RolloutStage::Failed(failure) => set_stage(stored, Stage::Failed, failure.kind.reason(), &failure.message),
+    }
+}
+
+fn read_marker_stage(stored: &api::Reload) -> MarkerStage {
+    let patch = Patch {
+        marker: stored.marker.as_ref().map(Marker::from),
+        template_before: stored.template_digest.clone(),
+        generation: stored.generation,
+    };
+    match stored.stage {
+        Stage::Intended => MarkerStage::Intended(patch, read_intent(stored)),
+        Stage::Reverted => {
+            let revert = Revert { message: stored.message.clone(), after_failure: FailureKind::of(stored.reason) };
+            MarkerStage::Reverted(patch, revert)
+        }
+        _ if stored.reason == Reason::Paused => MarkerStage::Paused(patch),
+        _ => MarkerStage::RollingOut(patch, read_rollout(stored)),
+    }
+}
+
+fn write_marker_stage(stage: MarkerStage, stored: &mut api::Reload) {
+    let patch = match stage {
+        MarkerStage::Intended(patch, intent) => {
+            write_intent(intent, stored);
+            patch
+        }
+        MarkerStage::Paused(patch) => {
+            set_stage(stored, Stage::Applied, Reason::Paused, "the rollout follows when the pause ends");
+            patch
+        }
+        MarkerStage::RollingOut(patch, rollout) => {
+            write_rollout(rollout, stored);
+            patch
+        }
+        MarkerStage::Reverted(patch, revert) => {
+            let reason = revert.after_failure.map_or(Reason::Reverted, FailureKind::reason);
+            set_stage(stored, Stage::Reverted, reason, &revert.message);
+            patch
+        }
+    };
+    stored.marker = patch.marker.map(api::Marker::from);
+    stored.template_digest = patch.template_before;
+    stored.generation = patch.generation;
+}
+
+impl From<&api::Marker> for Marker {
+    fn from(stored: &api::Marker) -> Self {
+        let api::Marker { place, name, value, container, previous } = stored.clone();
+        let place = match place {
+            api::MarkerPlace::EnvVar => MarkerPlace::EnvVar,
+            api::MarkerPlace::RestartAt => MarkerPlace::RestartAt,
+            _ => MarkerPlace::Annotation,
+        };
+        Self { place, name, value, container, previous }
+    }
+}
+
+impl From<Marker> for api::Marker {
+    fn from(Marker { place, name, value, container, previous }: Marker) -> Self {
+        let place = match place {
+            MarkerPlace::EnvVar => api::MarkerPlace::EnvVar,
+            MarkerPlace::Annotation => api::MarkerPlace::Annotation,
+            MarkerPlace::RestartAt => api::MarkerPlace::RestartAt,
+        };
+        Self { place, name, value, container, previous }
+    }
+}
+
+impl From<Method> for api::Method {
+    fn from(method: Method) -> Self {
+        match method {
+            Method::Marker => Self::Marker,
+            Method::Evict => Self::Evict,
+            Method::RunJob => Self::RunJob,
+            Method::ReplaceJob => Self::ReplaceJob,
+            Method::Webhook => Self::Webhook,
+            Method::Notify => Self::Notify,
+        }
+    }
+}
+
+impl History {
+    /// Records how a reload ended.
+    pub fn record(&mut self, reload: &Reload, outcome: Outcome, ending: &str, now: Timestamp) {
+        let method = reload.delivery.method().map_or(api::Method::Absorb, api::Method::from);
+        let past = past_reload(&reload.id, &reload.changes, ending, now);
+        self.add(PastReload { method, outcome, started_at: floor(reload.started_at), ..past });
+    }
+
+    /// Records changes that were only reported.
+    pub fn record_notified(&mut self, id: &str, changes: &[Change], ending: &str, now: Timestamp) {
+        let past = past_reload(id, changes, ending, now);
+        self.add(PastReload { method: api::Method::Notify, outcome: Outcome::Notified, ..past });
+    }
+
+    /// Records changes that a user accepted without a restart.
+    pub fn record_skipped(&mut self, id: &str, changes: &[Change], now: Timestamp) {
+        let past = past_reload(id, changes, "a user accepted it without a restart", now);
+        self.add(PastReload { method: api::Method::Skip, outcome: Outcome::Skipped, ..past });
+    }
+}
+
+fn past_reload(id: &str, changes: &[Change], ending: &str, now: Timestamp) -> PastReload {
+    PastReload {
+        id: id.to_owned(),
+        cause: summary::cause(changes),
+        message: summary::describe(changes, ending),
+        started_at: floor(now),
+        finished_at: floor(now),
+        ..PastReload::default()
+    }
+}

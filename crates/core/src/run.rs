@@ -1,0 +1,354 @@
+//! One run over one workload: decide, send the request, take in the reply, and decide again until nothing is left to do.
+//!
+//! It does no I/O of its own, so the binary and the simulation drive this same loop through a [`Host`].
+
+mod replies;
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use reloader_api::{Obstacle, Reason};
+
+use crate::{
+    decide::decide,
+    duration::after,
+    host::{ErrorKind, Host, Reply, Report, RequestError},
+    marker,
+    model::{Method, Reload},
+    pause,
+    snapshot::{ActionError, Completed, SlotDecision, Snapshot},
+    state::Key,
+    step::{Action, Decision, JobStep, Notice, Request, Step},
+    workload::{PauseState, Workload},
+};
+
+/// A run that needs more steps keeps losing to another writer, and backs off.
+const MAX_STEPS: usize = 40;
+
+/// How often an eviction that a budget blocks is tried. No watched object shows when the budget allows it.
+const BUDGET_RETRY: SignedDuration = SignedDuration::from_secs(5);
+
+/// Each event of an evicted workload calls for a list of its pods, so many pods are listed at most at this rate.
+const PODS_A_SECOND: usize = 200;
+
+const PATCH_DROPPED: &str = "the API server accepted the patch and did not store it: a mutating admission policy or \
+    the kind's schema drops it; see the evict strategy";
+
+/// How a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// Nothing is left to do until something changes, or until this time.
+    Done {
+        /// When to run again.
+        requeue_at: Option<Timestamp>,
+    },
+    /// There is more to do, but other workloads come first.
+    Yield,
+    /// It is to be repeated after a backoff.
+    Failed(Retry),
+}
+
+/// When to repeat a run that failed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Retry {
+    /// The wait that the server asked for.
+    pub after: Option<Duration>,
+    /// No later than this, whatever the backoff says.
+    pub deadline: Option<Timestamp>,
+    /// The API server asks for fewer requests.
+    pub throttled: bool,
+}
+
+/// What one run leaves for the next over the same workload. Losing it costs a request at most.
+#[derive(Debug, Default, PartialEq)]
+pub struct Memory {
+    /// A write of the state may have succeeded unseen.
+    state_is_uncertain: bool,
+    /// The ids of the notices that no state records, and that have been sent.
+    announced: Vec<String>,
+    /// While an eviction is under way: when its pods may be listed again.
+    next_pod_list: Option<Timestamp>,
+}
+
+impl Memory {
+    /// Whether a change of one of the workload's pods calls for another run.
+    pub fn follows_pods(&self) -> bool {
+        self.next_pod_list.is_some()
+    }
+}
+
+/// Works on one key until it is done, yields or fails.
+pub async fn run(host: &impl Host, key: &Key, memory: &mut Memory) -> Ending {
+    let snapshot = host.with_cache(|cache| cache.snapshot(key));
+    let mut run = Run { host, snapshot, memory, retry: None };
+    let result = run.steps().await;
+    run.finish(result)
+}
+
+/// What came of a request that did not end the run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Outcome {
+    /// It took effect, so its notices hold.
+    Succeeded,
+    /// The same, and the workload has its marker.
+    Marked,
+    /// It had none, and the snapshot now says why.
+    DecideAgain,
+}
+
+struct Run<'a, H> {
+    host: &'a H,
+    snapshot: Snapshot,
+    memory: &'a mut Memory,
+    /// Set once an action has failed. The run goes on, to record that in the state.
+    retry: Option<Retry>,
+}
+
+impl<H: Host> Run<'_, H> {
+    async fn steps(&mut self) -> Result<Ending, RequestError> {
+        for _ in 0..MAX_STEPS {
+            let now = self.host.now();
+            let Decision { step, notices, versions_went_back } = decide(&self.snapshot, now, &self.host.random_id());
+            // Nothing comes before the end of a pause.
+            if self.memory.state_is_uncertain && step != Step::Send(Request::Resume) {
+                self.read(&Request::GetState).await?;
+                continue;
+            }
+            let request = match step {
+                Step::Done { requeue_at } => {
+                    self.announce_once(&notices);
+                    return Ok(Ending::Done { requeue_at });
+                }
+                Step::AskScheduler(request) => {
+                    let answer = self.host.with_cache(|cache| cache.ask_scheduler(&self.snapshot.key, &request));
+                    self.snapshot.run.slot_decision = Some(answer);
+                    continue;
+                }
+                Step::Send(Request::ListPods) if self.memory.next_pod_list > Some(now) => {
+                    let requeue_at = self.memory.next_pod_list.into_iter().chain(self.end_of_pause()).min();
+                    return Ok(Ending::Done { requeue_at });
+                }
+                Step::Send(request) => request,
+            };
+            // A webhook that was called and not recorded would be called again by the next leader.
+            let records_action = self.snapshot.run.completed.is_some() && matches!(request, Request::WriteStatus(_));
+            if self.host.is_stopping() && !records_action {
+                return Ok(Ending::Done { requeue_at: None });
+            }
+
+            let outcome = self.perform(&request).await?;
+            if outcome != Outcome::DecideAgain {
+                notices.iter().for_each(|notice| self.report(Report::Notice(notice)));
+                if versions_went_back {
+                    self.report(Report::VersionsWentBack);
+                }
+            }
+            // In a burst, every workload gets its patch before any gets its status.
+            if outcome == Outcome::Marked {
+                return Ok(Ending::Yield);
+            }
+        }
+        self.report(Report::KeepsLosing);
+        Ok(Ending::Failed(Retry::default()))
+    }
+
+    async fn perform(&mut self, request: &Request) -> Result<Outcome, RequestError> {
+        match request {
+            Request::GetState | Request::GetWorkload | Request::CheckSources | Request::GetLatestVersion(_) => {
+                self.read(request).await.map(|()| Outcome::Succeeded)
+            }
+            Request::ListPods => match self.read(request).await {
+                Ok(()) => Ok(Outcome::Succeeded),
+                Err(error) => self.note_action_error(error),
+            },
+            Request::CreateState(_) | Request::WriteSpec(_) | Request::WriteStatus(_) | Request::DeleteState(_) => {
+                self.write_state(request).await
+            }
+            Request::Resume | Request::Deliver(..) | Request::ReplaceJob(..) => self.act(request).await,
+        }
+    }
+
+    /// Sends a request and takes its reply in.
+    async fn read(&mut self, request: &Request) -> Result<(), RequestError> {
+        let reply = self.host.send(&self.snapshot, request).await?;
+        match &reply {
+            Reply::State(_) => self.memory.state_is_uncertain = false,
+            Reply::Pods(_, listed) => {
+                let gap = SignedDuration::from_secs((listed / PODS_A_SECOND) as i64);
+                self.memory.next_pod_list = Some(after(self.host.now(), gap));
+            }
+            _ => {}
+        }
+        replies::take_in(reply, &mut self.snapshot, self.host);
+        Ok(())
+    }
+
+    async fn write_state(&mut self, request: &Request) -> Result<Outcome, RequestError> {
+        let before = self.snapshot.state.clone();
+        let result = self.read(request).await;
+        let is_stored = |run: &Self| match request {
+            Request::WriteStatus(status) => Some(run.snapshot.status() == Some(status)),
+            _ => None,
+        };
+        let Err(error) = result else {
+            // A schema that is older than the operator drops fields, and the write would be repeated at once.
+            if is_stored(self) == Some(false) {
+                let message = "the status was not stored whole; apply what `reloader crd` prints";
+                return Err(RequestError::new(ErrorKind::Unanswered, message));
+            }
+            return Ok(Outcome::Succeeded);
+        };
+        match error.kind {
+            ErrorKind::Conflict | ErrorKind::NotFound => {
+                self.read(&Request::GetState).await?;
+                if self.snapshot.state != before {
+                    return Ok(Outcome::DecideAgain);
+                }
+            }
+            ErrorKind::Unanswered => {
+                self.memory.state_is_uncertain = true;
+                // If only the reply was lost, nobody else will send the notices.
+                if self.read(&Request::GetState).await.is_ok() && is_stored(self) == Some(true) {
+                    return Ok(Outcome::Succeeded);
+                }
+            }
+            _ => {}
+        }
+        Err(error)
+    }
+
+    /// Sends a request that changes the workload or the world.
+    async fn act(&mut self, request: &Request) -> Result<Outcome, RequestError> {
+        let before = self.snapshot.subject.workload.clone();
+        let completed = self.completed_by(request);
+        if let Err(error) = self.read(request).await {
+            return self.after_failed_action(error).await;
+        }
+        let mut outcome = Outcome::Succeeded;
+        match (request, before.as_deref().zip(self.snapshot.subject.workload.as_deref())) {
+            (Request::Deliver(Action::Mark { marker, .. }, _), Some((_, now))) if marker::is_on(now, marker) => {
+                outcome = Outcome::Marked;
+            }
+            (Request::Deliver(Action::Mark { .. }, _), Some((before, now))) if starts_no_rollout(before, now) => {
+                return self.note_action_error(RequestError::new(ErrorKind::Refused, PATCH_DROPPED));
+            }
+            (Request::Resume, Some((before, now))) if before.pause == now.pause => {
+                return self.note_action_error(RequestError::new(ErrorKind::Refused, PATCH_DROPPED));
+            }
+            // The next step of a replacement follows from which Jobs exist after this one.
+            (Request::Deliver(Action::CreateStandIn(_), _) | Request::ReplaceJob(..), _) => {
+                self.read(&Request::GetWorkload).await?;
+            }
+            _ => {}
+        }
+        self.snapshot.run.completed = completed;
+        Ok(outcome)
+    }
+
+    fn completed_by(&self, request: &Request) -> Option<Completed> {
+        match (request, self.snapshot.subject.workload.as_ref().map(|workload| &workload.pause)) {
+            (Request::Deliver(..), _) => Some(Completed::Delivery(self.snapshot.status()?.reload.as_ref()?.id.clone())),
+            (Request::Resume, Some(PauseState::Timed { paused_at, .. })) => Some(Completed::Resume(paused_at.clone())),
+            (Request::ReplaceJob(JobStep::RestoreJob, _), _) => Some(Completed::RestoreJob),
+            _ => None,
+        }
+    }
+
+    /// An action that lost to another writer means deciding again. Any other failure goes into the state.
+    async fn after_failed_action(&mut self, error: RequestError) -> Result<Outcome, RequestError> {
+        if matches!(error.kind, ErrorKind::Conflict | ErrorKind::NotFound) {
+            let versions = |snapshot: &Snapshot| {
+                [&snapshot.subject.workload, &snapshot.subject.stand_in].map(|it| it.as_ref().map(|it| it.meta.version))
+            };
+            let before = versions(&self.snapshot);
+            self.read(&Request::GetWorkload).await?;
+            if versions(&self.snapshot) != before {
+                return Ok(Outcome::DecideAgain);
+            }
+        }
+        self.note_action_error(error)
+    }
+
+    /// Has the state say what is in the way, and the key back off.
+    fn note_action_error(&mut self, error: RequestError) -> Result<Outcome, RequestError> {
+        let mut retry = Retry { after: error.retry_after, ..Retry::default() };
+        let (reason, refused) = match error.kind {
+            // To record that the API server wants fewer requests would be one more.
+            ErrorKind::Throttled | ErrorKind::WaitForEvent | ErrorKind::LostLease => return Err(error),
+            ErrorKind::Conflict | ErrorKind::NotFound | ErrorKind::Refused => (Reason::ReloadFail, true),
+            ErrorKind::Unanswered => (Reason::ReloadFail, false),
+            ErrorKind::DisruptionBudget => {
+                retry = Retry { deadline: Some(after(self.host.now(), BUDGET_RETRY)), ..Retry::default() };
+                (Reason::DisruptionBudget, false)
+            }
+        };
+        self.snapshot.set_action_error(ActionError { obstacle: Obstacle { reason, message: error.message }, refused });
+        self.retry = Some(retry);
+        Ok(Outcome::DecideAgain)
+    }
+
+    fn finish(mut self, result: Result<Ending, RequestError>) -> Ending {
+        let mut ending = match result {
+            Ok(ending) => self.retry.map_or(ending, Ending::Failed),
+            Err(error) => self.ending_for(&error),
+        };
+        if let Ending::Failed(retry) = &mut ending {
+            retry.deadline = retry.deadline.into_iter().chain(self.end_of_pause()).min();
+        }
+        // An intent that may have been stored keeps its slot.
+        if !self.memory.state_is_uncertain {
+            let was_queued = self.snapshot.run.slot_decision == Some(SlotDecision::Queued);
+            self.host.with_cache(|cache| cache.end_run(&self.snapshot.key, was_queued));
+        }
+        let reload = self.snapshot.status().and_then(|status| status.reload.as_ref()).map(Reload::from_stored);
+        if reload.is_none_or(|reload| reload.delivery.method() != Some(Method::Evict)) {
+            self.memory.next_pod_list = None;
+        }
+        ending
+    }
+
+    fn ending_for(&mut self, error: &RequestError) -> Ending {
+        let message = format!("{}; trying again", error.message);
+        match error.kind {
+            ErrorKind::WaitForEvent | ErrorKind::LostLease => return Ending::Done { requeue_at: None },
+            ErrorKind::Unanswered | ErrorKind::Throttled | ErrorKind::NotFound | ErrorKind::DisruptionBudget => {
+                self.report(Report::Retrying(&message));
+            }
+            // The state cannot say so itself.
+            ErrorKind::Refused | ErrorKind::Conflict => {
+                self.announce_once(&[Notice::new(Reason::ReloadFail, &error.message, &message)]);
+            }
+        }
+        if self.snapshot.managed().is_some() && self.snapshot.status().is_none() {
+            self.host.with_cache(|cache| cache.note_refused_state(&self.snapshot.key.namespace, self.host.now()));
+            self.report(Report::StateRefused);
+        }
+        Ending::Failed(Retry {
+            after: error.retry_after,
+            deadline: None,
+            throttled: error.kind == ErrorKind::Throttled,
+        })
+    }
+
+    fn end_of_pause(&self) -> Option<Timestamp> {
+        let now = self.host.now();
+        pause::deadline(&self.snapshot, now).filter(|deadline| *deadline > now)
+    }
+
+    fn report(&self, report: Report) {
+        self.host.report(&self.snapshot, report);
+    }
+
+    fn announce_once(&mut self, notices: &[Notice]) {
+        for notice in notices.iter().filter(|notice| !self.memory.announced.contains(&notice.id)) {
+            self.report(Report::Notice(notice));
+        }
+        self.memory.announced = notices.iter().map(|notice| notice.id.clone()).collect();
+    }
+}
+
+/// Whether a patch whose marker is missing left the workload as it was. Admission may instead have put something else
+/// in the marker's place, which starts a rollout as well.
+fn starts_no_rollout(before: &Workload, after: &Workload) -> bool {
+    before.template_digest() == after.template_digest() && before.restart_at == after.restart_at
+}

@@ -1,0 +1,122 @@
+//! The run loop's [`Host`] in a real cluster: each [`Request`] becomes one or two HTTP calls.
+
+mod actions;
+mod jobs;
+mod pods;
+mod probe;
+mod reads;
+mod sender;
+mod states;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use reloader_core::{
+    cache::Cache,
+    host::{Host, Reply, Report, RequestError},
+    snapshot::Snapshot,
+    step::{Action, JobStep, Request},
+};
+use tokio::time::Instant;
+
+pub use self::pods::PodWatch;
+use self::sender::Sender;
+use super::{lease::Term, notify::About, random::random_id, shared::Operator};
+
+/// The host of one run.
+pub struct ClusterHost {
+    operator: Arc<Operator>,
+    /// The term as leader in which the run began. It writes in no other.
+    term: Term,
+    pod_watch: Mutex<Option<PodWatch>>,
+}
+
+impl ClusterHost {
+    pub fn new(operator: Arc<Operator>, term: Term) -> Self {
+        Self { operator, term, pod_watch: Mutex::default() }
+    }
+
+    /// The watch that continues the run's last list of pods.
+    pub fn into_pod_watch(self) -> Option<PodWatch> {
+        self.pod_watch.into_inner()
+    }
+
+    async fn dispatch(&self, sender: &Sender<'_>, request: &Request) -> Result<Reply, RequestError> {
+        match request {
+            Request::GetState => sender.get_state().await,
+            Request::GetWorkload => sender.get_workload().await,
+            Request::GetLatestVersion(kind) => sender.get_latest_version(*kind).await,
+            Request::CheckSources => sender.check_sources().await,
+            Request::ListPods => {
+                let (reply, watch) = sender.list_pods().await?;
+                *self.pod_watch.lock() = Some(watch);
+                Ok(reply)
+            }
+            Request::CreateState(ownership) => sender.create_state(ownership).await,
+            Request::WriteSpec(ownership) => sender.write_spec(ownership).await,
+            Request::WriteStatus(status) => sender.write_status(status).await,
+            Request::DeleteState(_) => sender.delete_state().await,
+            Request::Resume => sender.resume().await,
+            Request::Deliver(action, _) => match action {
+                Action::Mark { marker, paused_at } => sender.mark(marker, paused_at.as_deref()).await,
+                Action::Evict(pod) => sender.evict(pod).await,
+                Action::RunJob(name, _) => sender.run_job(name).await,
+                Action::CreateStandIn(_) => sender.create_stand_in().await,
+                Action::CallWebhook(call, _) => sender.call_webhook(call).await,
+            },
+            Request::ReplaceJob(step, _) => match step {
+                JobStep::DeleteJob => sender.delete_job().await,
+                JobStep::RestoreJob => sender.restore_job().await,
+                JobStep::DeleteStandIn => sender.delete_stand_in().await,
+            },
+        }
+    }
+}
+
+impl Host for ClusterHost {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    fn random_id(&self) -> String {
+        random_id()
+    }
+
+    fn with_cache<T>(&self, work: impl FnOnce(&mut Cache) -> T) -> T {
+        self.operator.with_cache(work)
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.operator.stopping.is_cancelled()
+    }
+
+    async fn send(&self, snapshot: &Snapshot, request: &Request) -> Result<Reply, RequestError> {
+        let began = Instant::now();
+        let result = self.dispatch(&Sender { operator: &self.operator, term: self.term, snapshot }, request).await;
+        if let Err(error) = &result {
+            tracing::debug!(state = %snapshot.key, "{}", error.message);
+        }
+        if matches!(request, Request::Resume | Request::Deliver(..) | Request::ReplaceJob(..))
+            && let Some((kind, _)) = snapshot.target()
+        {
+            self.operator.metrics.acted(&kind.name, began.elapsed());
+        }
+        result
+    }
+
+    fn report(&self, snapshot: &Snapshot, report: Report) {
+        let key = &snapshot.key;
+        match report {
+            Report::Notice(notice) => {
+                if let Some(about) = About::of(snapshot) {
+                    self.operator.notifier.send(&about, notice);
+                }
+            }
+            Report::Retrying(message) => tracing::info!(state = %key, "{message}"),
+            Report::KeepsLosing => tracing::warn!(state = %key, "another writer keeps getting in first; backing off"),
+            Report::StateRefused => self.operator.watermark_changed.notify_one(),
+            Report::VersionsWentBack => self.operator.restores.report(),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Creating and deleting Jobs.
+
+use reloader_core::{
+    host::{Reply, RequestError},
+    job::{self, Manifest},
+    json::Raw,
+    object::{DecodeError, Meta},
+    workload::Workload,
+};
+use serde_json::{Value, json};
+
+use super::sender::{Sender, needed};
+use crate::api::{ApiError, Collection, Failure, Verb};
+
+fn unless_it_exists(result: Result<Vec<u8>, ApiError>) -> Result<Reply, RequestError> {
+    match result {
+        Err(error) if !error.has_cause("AlreadyExists") => Err(error.into()),
+        _ => Ok(Reply::Done),
+    }
+}
+
+impl Sender<'_> {
+    pub async fn run_job(&self, name: &str) -> Result<Reply, RequestError> {
+        let job = self.decoded(job::run(&self.whole(self.workload()?).await?, name))?;
+        self.may_write()?;
+        unless_it_exists(self.operator.api.create(&self.jobs(), &self.body(&job)?).await)
+    }
+
+    pub async fn create_stand_in(&self) -> Result<Reply, RequestError> {
+        let key = self.operator.with_index(|index| index.digest_key());
+        let stand_in = self.decoded(job::stand_in(&self.whole(self.workload()?).await?, key.as_deref()))?;
+        // A Job that admission would not let back in must not be deleted. The name is checked last.
+        let restored = self.decoded(job::restored(&stand_in))?;
+        unless_it_exists(self.operator.api.create_dry(&self.jobs(), &self.body(&restored)?).await)?;
+        self.create_job(&stand_in).await
+    }
+
+    pub async fn restore_job(&self) -> Result<Reply, RequestError> {
+        let job = self.decoded(job::restored(&self.whole(self.stand_in()?).await?))?;
+        self.create_job(&job).await
+    }
+
+    /// Conditional on the version too: an opt-out ends the replacement, and the stand-in may have gone with it.
+    pub async fn delete_job(&self) -> Result<Reply, RequestError> {
+        let job = &self.workload()?.meta;
+        self.delete(job, json!({ "uid": job.uid, "resourceVersion": job.version.to_string() })).await
+    }
+
+    pub async fn delete_stand_in(&self) -> Result<Reply, RequestError> {
+        let stand_in = &self.stand_in()?.meta;
+        self.delete(stand_in, json!({ "uid": stand_in.uid })).await
+    }
+
+    async fn delete(&self, job: &Meta, preconditions: Value) -> Result<Reply, RequestError> {
+        self.may_write()?;
+        self.operator.api.delete(&self.jobs(), &job.name, preconditions).await?;
+        Ok(Reply::Done)
+    }
+
+    async fn create_job(&self, job: &Manifest) -> Result<Reply, RequestError> {
+        self.may_write()?;
+        let body = self.operator.api.create(&self.jobs(), &self.body(job)?).await?;
+        Ok(Reply::Created(self.parse_workload(&body)?))
+    }
+
+    fn jobs(&self) -> Collection {
+        Collection::new("batch/v1", "jobs").within(self.namespace())
+    }
+
+    fn stand_in(&self) -> Result<&Workload, RequestError> {
+        needed(self.snapshot.subject.stand_in.as_deref())
+    }
+
+    fn body<'a>(&self, job: &'a Manifest) -> Result<Raw<'a>, ApiError> {
+        self.decoded(Raw::parse(job).map_err(DecodeError::from))
+    }
+
+    fn decoded<T>(&self, result: Result<T, DecodeError>) -> Result<T, ApiError> {
+        result.map_err(|error| self.operator.api.undecodable(Verb::Get, &self.jobs(), error))
+    }
+
+    /// The whole of a workload, which the index does not hold.
+    async fn whole(&self, workload: &Workload) -> Result<Vec<u8>, RequestError> {
+        let workloads = self.workloads()?;
+        if let Some(body) = self.operator.api.get(&workloads, &workload.meta.name).await?
+            && self.decoded(Meta::parse(&body))?.uid == workload.meta.uid
+        {
+            return Ok(body);
+        }
+        Err(ApiError::new(Verb::Get, &workloads, Failure::status(404, &[], None)).into())
+    }
+}

@@ -1,0 +1,68 @@
+//! The values of the gauges, which are counted afresh at each scrape.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use reloader_api::{Phase, Reason, ReloadStateStatus, Stage};
+use reloader_core::{cache::Cache, duration::after, pause};
+
+/// A pause that is ending right now is not overdue.
+const OVERDUE: SignedDuration = SignedDuration::from_secs(1);
+
+#[derive(Default)]
+pub struct Readings {
+    pub leads: bool,
+    pub crd_outdated: bool,
+    pub has_dirty_keys: bool,
+    pub workloads: usize,
+    pub without_state: usize,
+    pub overdue: usize,
+    pub failed: usize,
+    pub halted: usize,
+    pub waiting: BTreeMap<Reason, Waiting>,
+}
+
+/// The reloads that wait for one reason.
+#[derive(Default)]
+pub struct Waiting {
+    pub count: usize,
+    pub oldest_seconds: f64,
+}
+
+/// Why a change has not reached its workload, and since when.
+fn wait(status: &ReloadStateStatus) -> Option<(Reason, Timestamp)> {
+    let intent = status.reload.as_ref().filter(|reload| reload.stage == Stage::Intended);
+    let intent = intent.map(|reload| match reload.reason {
+        Reason::Held | Reason::OutsideWindow => (reload.reason, reload.started_at),
+        _ if status.obstacle.is_some() => (Reason::ReloadFail, reload.started_at),
+        _ => (Reason::Reloading, reload.started_at),
+    });
+    intent.or(status.pending.as_ref().map(|pending| (pending.reason, pending.since)))
+}
+
+impl Readings {
+    /// All that the cache shows.
+    pub fn of(cache: &Cache, now: Timestamp) -> Self {
+        let index = cache.index();
+        // A pause without a readable deadline ends "now", so ask as of a moment ago.
+        let then = after(now, -OVERDUE);
+        let is_overdue = |key: &_| pause::deadline(&cache.snapshot(key), then).is_some_and(|deadline| deadline <= then);
+        let mut readings = Self {
+            has_dirty_keys: index.is_dirty(),
+            workloads: index.states().count(),
+            without_state: index.without_state().count(),
+            overdue: index.paused().filter(is_overdue).count(),
+            ..Self::default()
+        };
+        for status in index.states().filter_map(|state| state.status.as_ref()) {
+            readings.halted += usize::from(status.phase == Phase::Halted);
+            readings.failed += usize::from(status.reload.as_ref().is_some_and(|reload| reload.stage == Stage::Failed));
+            if let Some((reason, since)) = wait(status) {
+                let waiting = readings.waiting.entry(reason).or_default();
+                waiting.count += 1;
+                waiting.oldest_seconds = waiting.oldest_seconds.max(now.duration_since(since).as_secs_f64());
+            }
+        }
+        readings
+    }
+}
