@@ -60,7 +60,7 @@ fn pipeline(snapshot: &Snapshot, now: Timestamp, id: &str) -> Result<Decision, N
     // Until an intent is settled, nobody knows which content the pods will get. Content that goes A, B, A around a
     // kill would otherwise compare as unchanged, and leave the pods on B.
     if !status.has_intent() {
-        plan::take_changes(&view, &mut status, followed.takes_changes, id, &mut effects)?;
+        plan::handle_changes(&view, &mut status, followed.takes_changes, id, &mut effects)?;
     }
     conclude::conclude(&view, status, followed.work, effects)
 }
@@ -80,10 +80,10 @@ fn continue_job_replacement(snapshot: &Snapshot, now: Timestamp) -> Result<Optio
             Some(Decision::send(Request::WriteSpec(ownership::wanted(snapshot, job, owner))))
         }
         Replacement::Step(step, live) => match &snapshot.run.action_error {
-            Some(error) => Some(conclude::record_error_only(snapshot, error, now)),
+            Some(error) => Some(conclude::store_error_only(snapshot, error, now)),
             None => Some(Decision::send(Request::ReplaceJob(step, live))),
         },
-        Replacement::Record(view) => {
+        Replacement::Complete(view) => {
             let mut status = read_status(&view);
             let mut effects = Effects::default();
             delivery::complete_at_once(&view, &mut status, "replaced the Job", &mut effects);

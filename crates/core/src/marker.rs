@@ -173,7 +173,8 @@ fn mark(workload: &Workload, template: &Template, marker: &Marker) -> Option<Val
     }
     let position = template.containers.iter().position(|it| Some(&it.name) == marker.container.as_ref()).unwrap_or(0);
     let container = template.containers.get(position)?;
-    let (env, variable) = (format!("{root}/spec/containers/{position}/env"), json!({ "name": name, "value": value }));
+    let env = format!("{root}/spec/containers/{position}/env");
+    let variable = json!({ "name": name, "value": value });
     Some(match container.markers.iter().rfind(|variable| variable.name == *name) {
         Some(old) => json!({ "op": "replace", "path": format!("{env}/{}", old.position), "value": variable }),
         None if container.has_env => add(format!("{env}/-"), variable),

@@ -41,7 +41,8 @@ fn is_ours_to_end(snapshot: &Snapshot, by: Pauser, is_stored: bool) -> bool {
     }
     match by {
         _ if is_stored => true,
-        // Out of scope and without a state, it may be another install's. That one would end it at the same time.
+        // Every install writes as the same manager, so this may be another's pause. To end it is harmless even so: both
+        // work out the same deadline.
         Pauser::Us => true,
         Pauser::Predecessor => snapshot.in_scope(),
         Pauser::Unknown => false,

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// `reload_takes_changes` says that the reload under way has started no pod yet. `id` is for a new reload.
-pub(crate) fn take_changes(
+pub(crate) fn handle_changes(
     view: &View,
     status: &mut Status,
     reload_takes_changes: bool,

@@ -111,7 +111,7 @@ impl<H: Host> Run<'_, H> {
             let Decision { step, notices, versions_went_back } = decide(&self.snapshot, now, &self.host.random_id());
             // Nothing comes before the end of a pause.
             if self.memory.state_is_uncertain && step != Step::Send(Request::Resume) {
-                self.read(&Request::GetState).await?;
+                self.send(&Request::GetState).await?;
                 continue;
             }
             let request = match step {
@@ -155,9 +155,9 @@ impl<H: Host> Run<'_, H> {
     async fn perform(&mut self, request: &Request) -> Result<Outcome, RequestError> {
         match request {
             Request::GetState | Request::GetWorkload | Request::CheckSources | Request::GetLatestVersion(_) => {
-                self.read(request).await.map(|()| Outcome::Succeeded)
+                self.send(request).await.map(|()| Outcome::Succeeded)
             }
-            Request::ListPods => match self.read(request).await {
+            Request::ListPods => match self.send(request).await {
                 Ok(()) => Ok(Outcome::Succeeded),
                 Err(error) => self.note_action_error(error),
             },
@@ -169,7 +169,7 @@ impl<H: Host> Run<'_, H> {
     }
 
     /// Sends a request and takes its reply in.
-    async fn read(&mut self, request: &Request) -> Result<(), RequestError> {
+    async fn send(&mut self, request: &Request) -> Result<(), RequestError> {
         let reply = self.host.send(&self.snapshot, request).await?;
         match &reply {
             Reply::State(_) => self.memory.state_is_uncertain = false,
@@ -185,7 +185,7 @@ impl<H: Host> Run<'_, H> {
 
     async fn write_state(&mut self, request: &Request) -> Result<Outcome, RequestError> {
         let before = self.snapshot.state.clone();
-        let result = self.read(request).await;
+        let result = self.send(request).await;
         let is_stored = |run: &Self| match request {
             Request::WriteStatus(status) => Some(run.snapshot.status() == Some(status)),
             _ => None,
@@ -200,7 +200,7 @@ impl<H: Host> Run<'_, H> {
         };
         match error.kind {
             ErrorKind::Conflict | ErrorKind::NotFound => {
-                self.read(&Request::GetState).await?;
+                self.send(&Request::GetState).await?;
                 if self.snapshot.state != before {
                     return Ok(Outcome::DecideAgain);
                 }
@@ -208,7 +208,7 @@ impl<H: Host> Run<'_, H> {
             ErrorKind::Unanswered => {
                 self.memory.state_is_uncertain = true;
                 // If only the reply was lost, nobody else will send the notices.
-                if self.read(&Request::GetState).await.is_ok() && is_stored(self) == Some(true) {
+                if self.send(&Request::GetState).await.is_ok() && is_stored(self) == Some(true) {
                     return Ok(Outcome::Succeeded);
                 }
             }
@@ -221,7 +221,7 @@ impl<H: Host> Run<'_, H> {
     async fn act(&mut self, request: &Request) -> Result<Outcome, RequestError> {
         let before = self.snapshot.subject.workload.clone();
         let completed = self.completed_by(request);
-        if let Err(error) = self.read(request).await {
+        if let Err(error) = self.send(request).await {
             return self.after_failed_action(error).await;
         }
         let mut outcome = Outcome::Succeeded;
@@ -237,7 +237,7 @@ impl<H: Host> Run<'_, H> {
             }
             // The next step of a replacement follows from which Jobs exist after this one.
             (Request::Deliver(Action::CreateStandIn(_), _) | Request::ReplaceJob(..), _) => {
-                self.read(&Request::GetWorkload).await?;
+                self.send(&Request::GetWorkload).await?;
             }
             _ => {}
         }
@@ -261,7 +261,7 @@ impl<H: Host> Run<'_, H> {
                 [&snapshot.subject.workload, &snapshot.subject.stand_in].map(|it| it.as_ref().map(|it| it.meta.version))
             };
             let before = versions(&self.snapshot);
-            self.read(&Request::GetWorkload).await?;
+            self.send(&Request::GetWorkload).await?;
             if versions(&self.snapshot) != before {
                 return Ok(Outcome::DecideAgain);
             }

@@ -188,7 +188,7 @@ impl Snapshot {
         }
     }
 
-    /// Proves that the state is live, or asks for it.
+    /// Proves that the state is live, or asks for it. The reply to a write counts, until the workload is read again.
     pub fn live_state(&self) -> Result<LiveState, Need> {
         if self.run.state_is_live { Ok(LiveState(())) } else { Err(Need::LiveState) }
     }

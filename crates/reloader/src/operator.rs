@@ -58,7 +58,8 @@ pub async fn run(settings: Settings, control: &Handle) -> anyhow::Result<()> {
     for warning in &settings.warnings {
         tracing::warn!("{warning}");
     }
-    let (health, metrics) = (Arc::<Health>::default(), Arc::new(Metrics::new(settings.count_by_namespace)));
+    let health = Arc::<Health>::default();
+    let metrics = Arc::new(Metrics::new(settings.count_by_namespace));
     let running = Arc::new(OnceLock::new());
     let endpoints = http::Endpoints {
         health: health.clone(),
@@ -136,7 +137,8 @@ fn raise_file_limit() {
 fn stop_on_signal() -> anyhow::Result<CancellationToken> {
     let stopping = CancellationToken::new();
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let (mut signal, stopping) = (signal(kind).context("cannot handle signals")?, stopping.clone());
+        let mut signal = signal(kind).context("cannot handle signals")?;
+        let stopping = stopping.clone();
         tokio::spawn(async move {
             signal.recv().await;
             tracing::info!("stopping once the writes in flight have ended");

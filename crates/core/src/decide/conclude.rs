@@ -22,7 +22,7 @@ pub(super) fn conclude(
     let work = work.filter(|work| status.reload.as_ref().is_some_and(|reload| reload.id == work.reload_id));
     let action_error = &view.snapshot.run.action_error;
     match action_error {
-        Some(error) => effects.notices.extend(record_error(&mut status, error)),
+        Some(error) => effects.notices.extend(store_error(&mut status, error)),
         None if work.is_none() => status.obstacle = None,
         None => {}
     }
@@ -53,14 +53,14 @@ pub(super) fn conclude(
     Ok(Decision::new(Step::Done { requeue_at }, Vec::new()))
 }
 
-/// Records a failed request and nothing else, for a Job that is in the middle of its replacement.
-pub(super) fn record_error_only(snapshot: &Snapshot, error: &ActionError, now: Timestamp) -> Decision {
+/// Stores a failed request and nothing else, for a Job that is in the middle of its replacement.
+pub(super) fn store_error_only(snapshot: &Snapshot, error: &ActionError, now: Timestamp) -> Decision {
     let (Some(previous), false) = (snapshot.status(), snapshot.is_foreign()) else {
         let message = &error.obstacle.message;
         return Decision::done_with(vec![Notice::new(error.obstacle.reason, message, message)]);
     };
     let mut status = Status { stall: None, ..Status::from_stored(previous) };
-    let notices = Vec::from_iter(record_error(&mut status, error));
+    let notices = Vec::from_iter(store_error(&mut status, error));
     let stored = status.into_stored(previous, &[], now);
     if stored == *previous {
         return Decision::done();
@@ -69,7 +69,7 @@ pub(super) fn record_error_only(snapshot: &Snapshot, error: &ActionError, now: T
 }
 
 /// Returns the notice of the error, unless the status tells of it already.
-fn record_error(status: &mut Status, error: &ActionError) -> Option<Notice> {
+fn store_error(status: &mut Status, error: &ActionError) -> Option<Notice> {
     let obstacle = &error.obstacle;
     if error.refused
         && let Some(reload) = &mut status.reload

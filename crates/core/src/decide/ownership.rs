@@ -35,7 +35,8 @@ pub(super) fn yield_to_other_install(snapshot: &Snapshot) -> Option<Decision> {
     if !snapshot.is_foreign() {
         return None;
     }
-    let (ours, other) = (&snapshot.install, &snapshot.spec()?.install);
+    let ours = &snapshot.install;
+    let other = &snapshot.spec()?.install;
     let started_later = (ours.started_at, &ours.name) > (other.started_at, &other.name);
     // A trial must not take over: it would swallow the changes that the real install is there to roll out.
     let may_take_over = started_later && !snapshot.operator_config.dry_run;
@@ -66,8 +67,9 @@ pub(super) fn settle(snapshot: &Snapshot, now: Timestamp) -> Result<Settled<'_>,
     let wanted = wanted(snapshot, workload, workload);
     let Some(state) = &snapshot.state else {
         if config.method == Method::ReplaceJob {
-            // The state may have been lost in the middle of a replacement whose stand-in the cache has not shown yet.
-            // A new one, owned by the old Job, would have that stand-in deleted while the Job's delete is on its way.
+            // The last leader created a stand-in and sent the Job's delete, and then the state was lost. If the cache
+            // has not shown that stand-in yet, a new state would have no intent, so the stand-in would be deleted as a
+            // leftover, and the Job with the late delete. The live read finds the stand-in first.
             snapshot.live_workload()?;
         }
         return send(Request::CreateState(wanted));

@@ -8,7 +8,7 @@ use crate::model::{Absorbed, Delivery};
 
 pub(super) fn advance(absorbed: &Absorbed, context: &Context) -> Next {
     let workload = context.view.workload;
-    // The deploy may have been rolled back, which brings back pods that started before the changes.
+    // Any further change of the template may be a rollback, which brings back pods that started before the changes.
     if workload.template_digest() != absorbed.template_digest || !workload.rollout.replaces_all {
         return Transition::NotCarried.into();
     }

@@ -101,8 +101,12 @@ fn delivered(patch: Patch, context: &Context) -> Next {
         Some(pause) => format!("wrote the marker and paused the Deployment until {}", ceil(pause.deadline)),
         None => "started a rollout".to_owned(),
     };
-    // If the patch made no pause, or that has ended, the next stage finds out at once.
-    Transition::Delivered(Delivery::Marker(MarkerStage::Paused(patch)), how).into()
+    // A pause that was planned may not have been made, or may have ended. Its stage finds that out at once.
+    let stage = match context.stored_pause {
+        Some(_) => MarkerStage::Paused(patch),
+        None => MarkerStage::RollingOut(patch, NOT_LOOKED_AT),
+    };
+    Transition::Delivered(Delivery::Marker(stage), how).into()
 }
 
 /// No pod is replaced while the stored pause lasts, so changes made meanwhile join the reload.

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! create the stand-in ─> it owns the state ─> delete the Job ─> create the new Job ─> that owns the state
-//!   ─> record the reload ─> delete the stand-in
+//!   ─> the reload is complete ─> delete the stand-in
 //! ```
 //!
 //! The state changes owners because the garbage collector would delete it along with the old Job. It says `Intended`
@@ -44,8 +44,8 @@ pub(crate) enum Replacement<'a> {
         owner: &'a Workload,
     },
     Step(JobStep, LiveWorkload),
-    /// Record that the view's Job is the replacement.
-    Record(View<'a>),
+    /// The view's Job is the replacement, so the reload is complete.
+    Complete(View<'a>),
 }
 
 /// The other steps.
@@ -59,11 +59,11 @@ pub(crate) fn continue_with_stand_in(snapshot: &Snapshot, now: Timestamp) -> Res
         return Ok(Replacement::Wait(Vec::new()));
     }
     let live = snapshot.live_workload()?;
-    let remove_stand_in =
+    let clean_up =
         if stand_in.job.deleting { Replacement::None } else { Replacement::Step(JobStep::DeleteStandIn, live) };
     let Some(job) = snapshot.subject.workload.as_deref() else {
         let is_spent = stand_in.job.deleting || stand_in.was_restored();
-        return Ok(if is_spent { remove_stand_in } else { Replacement::Step(JobStep::RestoreJob, live) });
+        return Ok(if is_spent { clean_up } else { Replacement::Step(JobStep::RestoreJob, live) });
     };
     if snapshot.subject.scope == NamespaceScope::Unknown {
         return Ok(Replacement::Wait(Vec::new()));
@@ -86,9 +86,9 @@ pub(crate) fn continue_with_stand_in(snapshot: &Snapshot, now: Timestamp) -> Res
         && uid != job.meta.uid
     {
         let operator = &snapshot.operator_config;
-        return Ok(Replacement::Record(View { snapshot, operator, workload: job, config, state, now }));
+        return Ok(Replacement::Complete(View { snapshot, operator, workload: job, config, state, now }));
     }
-    Ok(remove_stand_in)
+    Ok(clean_up)
 }
 
 /// Whether the snapshot has a stand-in that this install made.

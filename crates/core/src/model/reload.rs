@@ -69,7 +69,7 @@ pub struct Patch {
     pub marker: Option<Marker>,
     /// The digest of the pod template before the patch.
     pub template_before: Option<String>,
-    /// The generation that it gave the workload. An older status says nothing about the rollout.
+    /// The generation that it gave the workload. It is stored for people, and no decision reads it.
     pub generation: Option<i64>,
 }
 

@@ -131,7 +131,9 @@ fn conditions(headline: &Headline, problems: Problems, previous: &[Condition], n
     let condition = |name: &str, value: &str, reason, message: &str| {
         let unchanged = previous.iter().find(|old| old.type_ == name && old.status == value);
         let last_transition_time = unchanged.map_or(floor(now), |old| old.last_transition_time);
-        let (type_, status, message) = (name.to_owned(), value.to_owned(), message.to_owned());
+        let type_ = name.to_owned();
+        let status = value.to_owned();
+        let message = message.to_owned();
         Condition { type_, status, reason, message, last_transition_time }
     };
     let of_headline = |name, value| condition(name, value, headline.reason, &headline.message);

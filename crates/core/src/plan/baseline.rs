@@ -63,7 +63,8 @@ pub(super) fn created_with(record: &SourceRecord, view: &View) -> Option<SourceR
 
 /// Whether a write of a source without a record came after the pods started, while no operator could see it.
 fn was_missed(key: &SourceKey, written: Timestamp, known: Known, view: &View) -> bool {
-    let (workload, evidence) = (view.workload, &view.snapshot.subject.evidence);
+    let workload = view.workload;
+    let evidence = &view.snapshot.subject.evidence;
     if view.state.status.is_none() {
         // A marker written since then shows that a state, now lost, has dealt with it.
         let after_start = written > workload.meta.created && Some(written) > workload.marked_at;

@@ -68,7 +68,8 @@ impl Diff {
 
 /// The diff, and what keeps it from covering every source. There is none if a partial one could drop a change.
 pub(super) fn compare(view: &View, records: &Records) -> (Option<Diff>, Option<Stall>) {
-    let (selection, sources) = (&view.config.selection, &view.snapshot.sources);
+    let selection = &view.config.selection;
+    let sources = &view.snapshot.sources;
     let mut keys = selection.exact();
     keys.extend(sources.present.keys().cloned());
     if let Some(message) = too_many_sources(view, &keys) {

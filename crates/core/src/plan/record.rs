@@ -49,7 +49,8 @@ pub(super) fn missing(key: &SourceKey) -> SourceRecord {
 
 /// The record of which source this is, without its content.
 pub(super) fn identity(source: &Source) -> SourceRecord {
-    let (uid, version) = (source.meta.uid.clone(), source.meta.version.to_string());
+    let uid = source.meta.uid.clone();
+    let version = source.meta.version.to_string();
     SourceRecord { uid: Some(uid), resource_version: Some(version), ..missing(&source.key()) }
 }
 

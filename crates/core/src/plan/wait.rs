@@ -41,7 +41,7 @@ pub(super) fn reason(
     }
     let (kind, message) = match view.ask_scheduler(since, changes)? {
         SlotDecision::Go => return Ok(None),
-        SlotDecision::Queued => (WaitKind::Slot, "waiting for a place under --max-concurrent-rollouts".to_owned()),
+        SlotDecision::Queued => (WaitKind::Slot, "waiting for a slot under --max-concurrent-rollouts".to_owned()),
         SlotDecision::Halted { source, failed } => {
             let failed = failed.join(", ");
             let remedy = "fix or revert it, or run `kubectl reloader release`";

@@ -75,7 +75,8 @@ fn list(text: &str) -> impl Iterator<Item = &str> {
 
 impl Typed {
     fn read(kind: SourceKind, reader: &mut Reader, operator_config: &OperatorConfig, auto_all: bool) -> Option<Self> {
-        let (names, typed) = (&operator_config.annotations, operator_config.annotations.typed(kind));
+        let names = &operator_config.annotations;
+        let typed = operator_config.annotations.typed(kind);
         let opt_ins = [typed.named, &names.search, &names.auto, typed.auto];
         let from =
             if opt_ins.iter().any(|name| find(reader.own, name).is_some()) { reader.own } else { reader.template };

@@ -105,6 +105,13 @@ fn a_schedule_that_never_opens_is_refused_and_holds() {
 }
 
 #[test]
+fn an_expression_whose_automaton_doubles_with_each_character_stops_at_the_limit() {
+    let slowest_found_by_fuzzing = format!(r".*a.{{9}}{}Dfoo\b", "\u{fffd}".repeat(7));
+    assert_eq!(Name::parse(&slowest_found_by_fuzzing, 50).unwrap_err(), "compiles to more than 10 KiB");
+    assert_eq!(Name::parse(".*a.{40}", 1).unwrap_err(), "compiles to more than 256 KiB");
+}
+
+#[test]
 fn unicode_classes_stand_for_their_part_of_ascii() {
     let matches = |entry: &str, name: &str| Name::parse(entry, 50).map(|entry| entry.matches(name));
     assert_eq!(matches(&format!("(?i){}", r"\p{Any}".repeat(145)), &"a".repeat(145)), Ok(true));

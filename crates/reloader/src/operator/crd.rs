@@ -36,7 +36,8 @@ pub async fn keep(operator: Arc<Operator>) {
     if !operator.settings.manage_crd {
         return;
     }
-    let (mut backoff, mut explained) = (Backoff::default(), false);
+    let mut backoff = Backoff::default();
+    let mut explained = false;
     loop {
         match apply(&operator.api).await {
             Err(error) if error.is_transient() || error.code() == Some(409) => {

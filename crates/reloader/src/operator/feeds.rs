@@ -113,7 +113,8 @@ async fn run(feeder: Feeder<'_>) {
 /// Returns once the cluster serves the resource.
 async fn discover(operator: &Operator, resource: &Resource, feeds: &[Feed]) {
     let Some((api_version, kind)) = extension(resource) else { return };
-    let (mut backoff, mut explained) = (Backoff::default(), is_optional(operator, resource));
+    let mut backoff = Backoff::default();
+    let mut explained = is_optional(operator, resource);
     loop {
         match operator.api.discover(&api_version, kind).await {
             Ok(Some(plural)) => {

@@ -60,7 +60,8 @@ async fn keep(operator: Arc<Operator>, key: watch::Sender<KeyState>) {
     let mut bytes = random_bytes::<{ DigestKey::LENGTH }>().to_vec();
     let mut backoff = Backoff::default();
     loop {
-        let (sighting, mut retry) = (sightings.borrow_and_update().clone(), None);
+        let sighting = sightings.borrow_and_update().clone();
+        let mut retry = None;
         match sighting {
             Sighting::Pending => {}
             Sighting::Unreadable { transient } => unavailable(transient),
@@ -72,7 +73,8 @@ async fn keep(operator: Arc<Operator>, key: watch::Sender<KeyState>) {
                         operator.with_index(|index| index.set_digest_key(found.clone()));
                         key.send_replace(KeyState::Ready(found));
                     }
-                    (bytes, backoff) = (stored, Backoff::default());
+                    bytes = stored;
+                    backoff = Backoff::default();
                     health.clear(TOPIC);
                 } else {
                     let problem = format!("the Secret {namespace}/{name} has no `key` of {} bytes", DigestKey::LENGTH);

@@ -209,7 +209,8 @@ impl Candidate {
     }
 
     async fn write(&mut self, holder: Option<&str>) -> Result<(), ApiError> {
-        let (name, now) = (&self.election.lease_name, format!("{:.6}", Timestamp::now()));
+        let name = &self.election.lease_name;
+        let now = format!("{:.6}", Timestamp::now());
         let last = if self.exists { self.last.as_ref() } else { None };
         let mut annotations = json!({});
         if last.is_none_or(|last| last.operator_config.as_ref() != Some(&self.election.operator_config)) {

@@ -57,7 +57,8 @@ impl Outbox {
         let metrics = metrics.clone();
         let queue = stream::poll_fn(move |context| receiver.poll_recv(context));
         tokio::spawn(queue.for_each_concurrent(SENDERS, move |(message, unsent)| {
-            let (sending, metrics) = (send(message), metrics.clone());
+            let sending = send(message);
+            let metrics = metrics.clone();
             async move {
                 if let Err(error) = sending.await {
                     metrics.notification_failed(channel);
@@ -71,9 +72,11 @@ impl Outbox {
 }
 
 fn events(api: &Api, identity: &str, metrics: &Arc<Metrics>) -> Outbox {
-    let (api, identity) = (api.clone(), identity.to_owned());
+    let api = api.clone();
+    let identity = identity.to_owned();
     Outbox::open("event", metrics, move |(about, notice)| {
-        let (api, event) = (api.clone(), event::manifest(&about, &notice, &identity, jiff::Timestamp::now()));
+        let api = api.clone();
+        let event = event::manifest(&about, &notice, &identity, jiff::Timestamp::now());
         Box::pin(async move {
             let events = Collection::new("v1", "events").within(&about.namespace);
             match a_few_times(|| async { api.create(&events, &event).await.map(drop) }).await {
@@ -89,7 +92,9 @@ fn alerts(alerting: &Alerting, metrics: &Arc<Metrics>) -> anyhow::Result<Outbox>
     let poster = Poster::new(alerting.proxy.clone()).context("cannot set up alerts")?;
     let alerting = alerting.clone();
     Ok(Outbox::open("alert", metrics, move |(about, notice)| {
-        let (poster, url, body) = (poster.clone(), alerting.url.clone(), alert::body(&alerting, &about, &notice));
+        let poster = poster.clone();
+        let url = alerting.url.clone();
+        let body = alert::body(&alerting, &about, &notice);
         Box::pin(async move { a_few_times(|| poster.post(&url, &body)).await.map_err(|error| error.to_string()) })
     }))
 }
