@@ -194,3 +194,20 @@ fn a_rollout_takes_its_sources_from_its_workload_ref_and_is_restarted() {
     let Some(marker) = desk.config_map("config", &[("a", "1")]).marker() else { panic!("no reload") };
     assert_eq!(marker.name, "restartAt");
 }
+
+#[test]
+fn a_queued_workload_that_cannot_use_a_slot_keeps_no_later_one_waiting() {
+    let app = |name: &str, annotations| Manifest::deployment(annotations).with("metadata.name", name);
+    let mut desk = Desk::new(|operator_config| operator_config.max_concurrent_rollouts = Some(1));
+    desk.config_map("config", &[]);
+    for name in ["a", "b", "c"] {
+        desk.deploy(&app(name, &[AUTO])).rest();
+    }
+    desk.config_map("config", &[("key", "edited")]);
+    assert_eq!(["a", "b", "c"].map(|name| desk.deploy(&app(name, &[AUTO])).marks()), [true, false, false]);
+
+    // A finalizer keeps `b`, so its state goes on saying that it is queued. Then `a` opts out, which frees the slot.
+    desk.deploy(&app("b", &[AUTO]).with("metadata.deletionTimestamp", "2030-01-01T12:00:00Z")).rest();
+    desk.deploy(&app("a", &[])).rest();
+    assert!(desk.deploy(&app("c", &[AUTO])).marks());
+}

@@ -38,6 +38,8 @@ pub struct Desk {
     /// Every request so far.
     pub requests: Vec<Request>,
     pub interlude: Option<Interlude>,
+    /// Each action is refused. Otherwise the run ends at the first.
+    pub refuses_actions: bool,
     /// The latest version of each object, by its resource and name.
     cluster: HashMap<(Resource, String), Object>,
     key: Key,
@@ -66,6 +68,7 @@ impl Desk {
             restores: 0,
             requests: Vec::new(),
             interlude: None,
+            refuses_actions: false,
             cluster,
             key,
             operator_config,
@@ -247,7 +250,8 @@ impl Host for DeskHost<'_> {
         let mut desk = self.0.borrow_mut();
         desk.requests.push(request.clone());
         if is_action(request) {
-            return Err(RequestError::new(ErrorKind::LostLease, "the desk performs no action"));
+            let kind = if desk.refuses_actions { ErrorKind::Refused } else { ErrorKind::LostLease };
+            return Err(RequestError::new(kind, "the desk performs no action"));
         }
         if matches!(request, Request::WriteStatus(_)) && snapshot.state != desk.state() {
             return Err(RequestError::new(ErrorKind::Conflict, "the state has changed"));

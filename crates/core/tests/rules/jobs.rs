@@ -153,3 +153,16 @@ fn a_job_that_its_user_deletes_after_its_replacement_is_not_restored_again() {
     desk.deploy(&replacement).remove(Resource::Workloads(replacement.kind), replacement.json);
     assert!(matches!(desk.run(), Some(Request::ReplaceJob(JobStep::DeleteStandIn, _))));
 }
+
+#[test]
+fn a_job_that_is_refused_its_return_says_so_in_its_state_once() {
+    let mut desk = Desk::new(|_| {});
+    desk.deploy(&job()).rest().remove(Resource::Workloads(job().kind), job().json);
+    let mut desk = left_behind(stand_in(&job().json), desk);
+    desk.refuses_actions = true;
+    for _ in 0..2 {
+        assert!(matches!(desk.run(), Some(Request::ReplaceJob(JobStep::RestoreJob, _))));
+        assert_eq!(desk.status().obstacle.map(|obstacle| obstacle.reason), Some(Reason::ReloadFail));
+        assert_eq!(desk.reasons(), [Reason::ReloadFail]);
+    }
+}

@@ -74,6 +74,11 @@ fn a_slow_pod_that_passes_through_an_earlier_version_is_no_rotation() {
 }
 
 #[test]
+fn a_pod_that_has_rotated_by_the_time_it_is_first_seen_is_a_rotation() {
+    assert_eq!(Class::mounted().rotate(3, 2).reloads(), 1);
+}
+
+#[test]
 fn a_rotation_back_to_an_earlier_version_is_one() {
     let mut class = Class::mounted();
     assert_eq!(class.rotate(0, 2).rotate(1, 2).rotate(2, 2).reloads(), 1);

@@ -145,6 +145,22 @@ fn changes_during_a_pause_join_it_and_a_restart_does_not_move_its_end() {
 }
 
 #[test]
+fn a_change_does_not_join_a_pause_whose_end_the_cache_has_yet_to_show() {
+    let mut story = Story::of_a_deployment(&[PAUSE]);
+    story.then(&[config(2), Run(5000), Lag(Role::Leader, Watch::Workloads), Resume(0), Control(0, 3)]);
+    story.then(&[secret(2), Run(1000)]);
+    assert_eq!(story.settle().reloads(), 2);
+}
+
+#[test]
+fn the_state_names_the_generation_that_the_marker_gave_the_workload() {
+    let mut story = Story::of_a_deployment(&[]);
+    let app = &story.then(&[config(2), Pass(2000)]).0.cluster.apps[0];
+    let stored = app.status().unwrap().reload.as_ref().unwrap().generation;
+    assert_eq!(stored, Some(app.live.as_ref().unwrap().generation()));
+}
+
+#[test]
 fn a_change_joins_a_pause_that_outlasted_its_deadline_while_no_operator_ran() {
     let mut story = Story::of_a_deployment(&[PAUSE]);
     story.then(&[config(2), Run(5000), Kill, secret(2), Run(60_000), Restart]);
