@@ -91,6 +91,13 @@ impl Entry {
         records.any(|record| source.is_of(record) && (record.digest.is_some() || !existed))
     }
 
+    /// Whether the state's record of the source, or its pending change, is of exactly this version.
+    pub fn has_record_of_version(&self, source: &SourceKey, version: Version) -> bool {
+        let records = self.status().into_iter().flat_map(|status| &status.sources).filter(|it| source.is_of(it));
+        let mut versions = records.flat_map(|record| record.resource_version.iter().chain(&record.pending_version));
+        versions.any(|recorded| recorded.parse() == Ok(version))
+    }
+
     /// Whether the config says for certain what the workload asks for.
     pub fn has_final_config(&self) -> bool {
         let (Some(workload), Some(config)) = (&self.workload, &self.config) else { return false };

@@ -27,6 +27,13 @@ impl Index {
     pub fn bookmark(&mut self, feed: &Feed, version: Version) {
         let position = self.positions.get_mut(feed);
         position.version = position.version.max(version);
+        if matches!(feed.resource, Resource::Sources(_) | Resource::Reports) {
+            // The last leader dated a pending deletion by its feed's progress. A new one decides nothing for the
+            // workload until its own feed is as far, and only a bookmark may show that.
+            for namespace in self.namespaces_of(feed) {
+                self.touch_pending(&namespace);
+            }
+        }
     }
 
     /// Notes that the feed has delivered every event before this time of the API server.

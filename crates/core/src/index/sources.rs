@@ -58,6 +58,10 @@ impl Index {
             self.source_changed(&namespace, &key, Some(PreviousContent::Known(old)));
         } else if old.meta.uid != source.meta.uid {
             self.source_changed(&namespace, &key, None);
+        } else if old.meta.version != source.meta.version {
+            // The last leader recorded this version, of which only the metadata is new. Until the cache has it, nothing
+            // is decided for the workload, and an edit made meanwhile would wait for the next recheck.
+            self.touch(&namespace, |entry| entry.has_record_of_version(&key, source.meta.version));
         }
     }
 

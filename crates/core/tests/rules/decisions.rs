@@ -4,7 +4,8 @@ use jiff::SignedDuration;
 use reloader_api::{Install, Phase, Reason, SourceKind};
 use reloader_core::{
     config::OperatorConfig,
-    feed::Resource,
+    feed::{Feed, Resource},
+    index::Index,
     kind::Family,
     limits::MAX_SOURCES,
     step::{Action, Request},
@@ -210,4 +211,17 @@ fn a_queued_workload_that_cannot_use_a_slot_keeps_no_later_one_waiting() {
     desk.deploy(&app("b", &[AUTO]).with("metadata.deletionTimestamp", "2030-01-01T12:00:00Z")).rest();
     desk.deploy(&app("a", &[])).rest();
     assert!(desk.deploy(&app("c", &[AUTO])).marks());
+}
+
+#[test]
+fn a_bookmark_calls_for_a_decision_only_where_a_change_is_pending() {
+    for (annotations, is_pending) in [(&[AUTO, HOLD][..], true), (&[AUTO], false)] {
+        let mut desk = changed(annotations, |_| {});
+        desk.run();
+        desk.cache.update(Index::take_dirty);
+        let feed = Feed { resource: Resource::Sources(SourceKind::ConfigMap), namespace: None };
+        let version = desk.next_version();
+        desk.cache.update(|index| index.bookmark(&feed, version));
+        assert_eq!(desk.cache.index().is_dirty(), is_pending);
+    }
 }

@@ -266,3 +266,13 @@ fn a_workload_created_while_the_operator_was_down_is_reloaded_only_for_a_later_e
         assert_eq!(story.then(&[Kill]).then(&events).settle().reloads(), reloads, "{events:?}");
     }
 }
+
+#[test]
+fn an_edit_that_waited_for_a_new_leaders_watch_goes_once_that_delivers_a_change_of_metadata() {
+    let flags = Flags { annotation_markers: true, ..Flags::USUAL };
+    let apps = vec![Shape { annotations: vec![AUTO], replicas: 2, names_keys: false, gives_up: true }];
+    let mut story = Story(World::new(&Setup { kind: Kind::CronJob, flags, apps }));
+    story.0.transcript = Some(Vec::new());
+    story.then(&[Lag(Role::Standby, Watch::Secrets), Label(1), Pass(2000), Failover, config(2), Work(1)]);
+    assert_eq!(story.settle().reloads(), 1);
+}
