@@ -36,6 +36,13 @@ pub(super) fn record_of(source: &Source, view: &View) -> SourceRecord {
 pub(super) fn first_record(key: &SourceKey, source: Option<&Source>, known: Known, view: &View) -> SourceRecord {
     let owed = |source| SourceRecord { owed: true, ..record_of(source, view) };
     match (view.snapshot.sources.previous_content.get(key), source) {
+        // The source was edited while no operator ran, and again before this first status. What the watch saw before
+        // the second edit is then not what the pods started with.
+        (Some(PreviousContent::Known(previous)), Some(source))
+            if view.state.status.is_none() && was_edited_unseen(previous, known, view) =>
+        {
+            owed(source)
+        }
         (Some(PreviousContent::Known(previous)), _) => record_of(previous, view),
         (Some(PreviousContent::Unknown), Some(source)) => owed(source),
         (None, Some(source)) if known != Known::Missing => match &source.written {
@@ -73,6 +80,11 @@ fn was_missed(key: &SourceKey, written: Timestamp, known: Known, view: &View) ->
     let added_by_deploy = known == Known::Nothing && view.config.selection.is_used(key);
     let became_watched_unseen = evidence.unwatched_since.is_some_and(|since| written >= since);
     is_after_last_deploy(written, workload) && (added_by_deploy || became_watched_unseen)
+}
+
+fn was_edited_unseen(source: &Source, known: Known, view: &View) -> bool {
+    let edit = source.written.as_ref().filter(|write| write.at > source.meta.created);
+    edit.is_some_and(|edit| was_missed(&source.key(), edit.at, known, view))
 }
 
 fn is_after_last_deploy(time: Timestamp, workload: &Workload) -> bool {

@@ -122,6 +122,16 @@ fn a_workload_that_lost_its_state_before_any_watermark_covered_it_is_not_reloade
 }
 
 #[test]
+fn an_edit_while_no_operator_ran_reloads_although_the_next_one_changes_no_key_that_counts() {
+    let annotations = [AUTO, ("reloader.rs/keys", "used")];
+    let workload = deployment(&annotations, &[("a", "k")], at(5)).with("metadata.creationTimestamp", at(5).to_string());
+    let mut desk = Desk::new(|_| {});
+    desk.restart().deploy(&workload).put(CONFIG_MAPS, config_map("a", &[("k", "2")], &[], at(8)));
+    desk.restart().put(CONFIG_MAPS, config_map("a", &[("k", "2"), ("other", "1")], &[], at(12)));
+    assert!(desk.marks());
+}
+
+#[test]
 fn an_edit_while_the_state_is_refused_reloads_after_a_restart_and_an_earlier_one_does_not() {
     for (edited, reloads) in [(at(-5), false), (at(5), true)] {
         let mut desk = Desk::new(|_| {});
