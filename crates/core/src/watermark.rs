@@ -103,7 +103,7 @@ impl Tracker {
         let also = later.into_iter().filter(|workload| workload.meta.created >= time).map(tag).collect();
 
         // While a config is being read, nobody knows whether its workload wants a state.
-        if !index.has_outdated_configs() {
+        if !self.refused.is_empty() && !index.has_outdated_configs() {
             let waiting: BTreeSet<_> = index.without_state().map(|workload| &workload.meta.namespace).collect();
             self.refused.retain(|namespace, _| waiting.contains(namespace));
         }
