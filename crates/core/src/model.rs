@@ -4,6 +4,7 @@
 //! takes several fields here. [`stored`] converts between the two and [`summary`] derives the phase, the messages and
 //! the conditions. No other module reads those.
 
+pub(crate) mod changes;
 mod history;
 mod method;
 mod reload;

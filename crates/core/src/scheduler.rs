@@ -13,7 +13,7 @@ use reloader_api::{Change, ReloadStateStatus};
 use crate::{
     config::OperatorConfig,
     index::Index,
-    model::{Pending, Reload, Stall, StallKind, WaitKind},
+    model::{Pending, Reload, Stall, StallKind, WaitKind, changes::same_source},
     plan::record::is_current,
     snapshot::{SlotDecision, SlotRequest},
     source::SourceKey,
@@ -142,7 +142,7 @@ impl Scheduler {
         let mut failed = Vec::new();
         for (other, blamed) in self.failed.iter().filter(|(other, _)| other.namespace == key.namespace && *other != key)
         {
-            let Some(theirs) = blamed.iter().find(|it| it.kind == change.kind && it.name == change.name) else {
+            let Some(theirs) = blamed.iter().find(|it| same_source(it, change)) else {
                 continue;
             };
             // Where only some keys count, an edit of the others leaves the content that failed as it was.

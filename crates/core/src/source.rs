@@ -3,6 +3,7 @@
 use std::{borrow::Cow, fmt};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use jiff::Timestamp;
 use reloader_api::{SourceKind, SourceRecord};
 use serde::Deserialize;
 
@@ -162,6 +163,11 @@ fn decode_value(value: Raw<'_>, encoding: Encoding) -> Option<Cow<'_, [u8]>> {
 }
 
 impl Source {
+    /// When its data was last written, if managedFields put that after its creation.
+    pub fn edited_at(&self) -> Option<Timestamp> {
+        self.written.as_ref().map(|write| write.at).filter(|written| *written > self.meta.created)
+    }
+
     /// Projects a source. A Secret needs the digest key.
     pub fn parse(
         kind: SourceKind,

@@ -3,7 +3,10 @@
 use jiff::Timestamp;
 use reloader_api::Change;
 
-use super::method::{Marker, Method};
+use super::{
+    changes::same_source,
+    method::{Marker, Method},
+};
 use crate::limits::MAX_LISTED;
 
 /// A reload that is under way, or that failed or was reverted.
@@ -284,8 +287,7 @@ impl Reload {
     /// Takes over what the unfinished reload that it replaces had not cleared. Otherwise an edit of any other source of
     /// a failed workload would lift the halt, and let the bad content through to the rest.
     pub fn inherit_blame(&mut self, old: &Self) {
-        let is_edited =
-            |change: &Change| self.changes.iter().any(|it| it.kind == change.kind && it.name == change.name);
+        let is_edited = |change: &Change| self.changes.iter().any(|it| same_source(it, change));
         let own = if old.can_be_blamed() { old.changes.as_slice() } else { &[] };
         let suspects = own.iter().chain(&old.blame.suspects).filter(|change| !is_edited(change));
         let blamed = old.blamed_changes();
@@ -300,7 +302,7 @@ impl Reload {
     /// Adds changes that its pods are sure to read.
     pub fn add_changes(&mut self, changes: Vec<Change>) {
         for mut change in changes {
-            match self.changes.iter_mut().find(|old| old.kind == change.kind && old.name == change.name) {
+            match self.changes.iter_mut().find(|old| same_source(old, &change)) {
                 Some(old) => {
                     change.keys.append(&mut old.keys);
                     change.keys.sort();

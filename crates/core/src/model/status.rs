@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use reloader_api::{Change, Damping, Handled, Obstacle, Pause, SourceRecord};
 
 use super::{
+    changes::mark_owed,
     history::History,
     reload::{Reload, Wait},
 };
@@ -93,9 +94,6 @@ impl Status {
 
     /// Turns a reload that will not reach the pods back into changes that wait, with those that it replaced.
     pub fn requeue_changes(&mut self, reload: &Reload) {
-        for record in &mut self.records.sources {
-            let mut changes = reload.changes.iter().chain(&reload.blame.suspects);
-            record.owed |= changes.any(|change| change.kind == record.kind && change.name == record.name);
-        }
+        mark_owed(&mut self.records.sources, reload.changes.iter().chain(&reload.blame.suspects));
     }
 }

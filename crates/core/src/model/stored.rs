@@ -173,7 +173,7 @@ impl Reload {
         let mut stored = api::Reload {
             id: self.id,
             changes: self.changes,
-            method: self.delivery.method().map_or(api::Method::Absorb, api::Method::from),
+            method: stored_method(&self.delivery),
             started_at: self.started_at,
             was_healthy: self.blame.was_healthy,
             suspects: self.blame.suspects,
@@ -183,6 +183,10 @@ impl Reload {
         write_delivery(self.delivery, &mut stored);
         stored
     }
+}
+
+fn stored_method(delivery: &Delivery) -> api::Method {
+    delivery.method().map_or(api::Method::Absorb, api::Method::from)
 }
 
 fn read_delivery(stored: &api::Reload) -> Delivery {
@@ -363,7 +367,7 @@ impl From<Method> for api::Method {
 impl History {
     /// Records how a reload ended.
     pub fn record(&mut self, reload: &Reload, outcome: Outcome, ending: &str, now: Timestamp) {
-        let method = reload.delivery.method().map_or(api::Method::Absorb, api::Method::from);
+        let method = stored_method(&reload.delivery);
         let past = past_reload(&reload.id, &reload.changes, ending, now);
         self.add(PastReload { method, outcome, started_at: floor(reload.started_at), ..past });
     }

@@ -47,7 +47,7 @@ pub(super) fn first_record(key: &SourceKey, source: Option<&Source>, known: Know
         (Some(PreviousContent::Unknown), Some(source)) => owed(source),
         (None, Some(source)) if known != Known::Missing => match &source.written {
             Some(write) if !was_missed(key, write.at, known, view) => record_of(source, view),
-            Some(write) if write.at > source.meta.created => owed(source),
+            Some(_) if source.edited_at().is_some() => owed(source),
             // That write created it.
             Some(_) => record::missing(key),
             None => record_of(source, view),
@@ -83,8 +83,7 @@ fn was_missed(key: &SourceKey, written: Timestamp, known: Known, view: &View) ->
 }
 
 fn was_edited_unseen(source: &Source, known: Known, view: &View) -> bool {
-    let edit = source.written.as_ref().filter(|write| write.at > source.meta.created);
-    edit.is_some_and(|edit| was_missed(&source.key(), edit.at, known, view))
+    source.edited_at().is_some_and(|edited| was_missed(&source.key(), edited, known, view))
 }
 
 fn is_after_last_deploy(time: Timestamp, workload: &Workload) -> bool {

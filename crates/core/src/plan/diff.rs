@@ -186,7 +186,7 @@ fn compare_data(record: SourceRecord, source: &Source, data: &Data, view: &View)
     }
     if record.digest.is_none() {
         // If it was created and then edited, a pod may have started in between.
-        return take_over(source.written.as_ref().is_some_and(|write| write.at > source.meta.created), next);
+        return take_over(source.edited_at().is_some(), next);
     }
     if record.key_id != next.key_id {
         return take_over(record.owed || record.pending_version.is_some(), next);

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use crate::{
     json::Raw,
     limits::{MAX_HISTORY, MAX_LIST_ENTRIES, MAX_LISTED, MAX_SOURCES, MAX_STATUS_BYTES},
+    model::changes::mark_owed,
     text::truncate,
 };
 
@@ -105,9 +106,7 @@ fn repair(raw: Raw, discarded: &mut Discarded) -> Option<ReloadStateStatus> {
     let repaired = status.to_string();
     let mut status: ReloadStateStatus = decode("status", Raw::parse(repaired.as_bytes()).ok()?, discarded)?;
     // Nothing shows that the reload reached the pods, so its changes wait for another.
-    for record in &mut status.sources {
-        record.owed |= unfollowable.iter().any(|change| change.kind == record.kind && change.name == record.name);
-    }
+    mark_owed(&mut status.sources, &unfollowable);
     Some(status)
 }
 

@@ -86,7 +86,7 @@ impl Subject {
 
     /// What the operator has recorded of the source. It records those that it watches.
     pub fn record(&self, source: &SourceKey) -> Option<&SourceRecord> {
-        self.status()?.sources.iter().find(|record| record.kind == source.kind && record.name == source.name)
+        self.status()?.sources.iter().find(|record| source.is_of(record))
     }
 
     pub fn exists(&self, source: &SourceKey, view: &SourceView) -> Answer {

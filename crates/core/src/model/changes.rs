@@ -1,0 +1,17 @@
+//! Matching changes with each other and with records, by their source.
+
+use reloader_api::{Change, SourceRecord};
+
+/// Whether two changes are of the same source.
+pub fn same_source(one: &Change, other: &Change) -> bool {
+    one.kind == other.kind && one.name == other.name
+}
+
+/// Has the sources of these changes wait for another reload, whatever their digests say.
+pub fn mark_owed<'a>(records: &mut [SourceRecord], changes: impl IntoIterator<Item = &'a Change>) {
+    for change in changes {
+        for record in records.iter_mut().filter(|record| record.kind == change.kind && record.name == change.name) {
+            record.owed = true;
+        }
+    }
+}
