@@ -131,7 +131,9 @@ reloader:
   rbac:
     enabled: true
     labels: {}
-    # Lets single workloads choose the evict strategy. Implied by reloadStrategy: evict.
+    # Lets the operator judge a reload by its pods. Without it, it goes by the workload's counters.
+    readPods: true
+    # Lets single workloads choose the evict strategy. Implied by reloadStrategy: evict, and implies readPods.
     evict: false
     # Groups that may read the Lease, where `reloader explain` finds the rules in force: [system:authenticated]
     explainGroups: []

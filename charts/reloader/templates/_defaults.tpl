@@ -23,7 +23,7 @@ reloader:
     securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
     containerSecurityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
   serviceAccount: {create: true}
-  rbac: {enabled: true}
+  rbac: {enabled: true, readPods: true}
   resumeOnUninstall: {enabled: true, activeDeadlineSeconds: 120}
   service: {}
   serviceMonitor: {honorLabels: true}

@@ -42,10 +42,13 @@
   resources: [secretproviderclasses, secretproviderclasspodstatuses]
   verbs: [get, list, watch]
 {{- end }}
-{{- if and (or $r.rbac.evict (eq (toString $r.reloadStrategy) "evict")) (not $r.dryRun) }}
+{{- $evicts := and (or $r.rbac.evict (eq (toString $r.reloadStrategy) "evict")) (not $r.dryRun) }}
+{{- if or $r.rbac.readPods $evicts }}
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch]
+{{- end }}
+{{- if $evicts }}
 - apiGroups: [""]
   resources: [pods/eviction]
   verbs: [create]

@@ -121,7 +121,7 @@ async fn what_the_values_ignore_is_neither_granted_nor_requested() {
     assert_eq!(apps.rollouts(&web).await, 1);
     let operator = format!("system:serviceaccount:{}:{FULL_NAME}", home.namespace());
     assert!(!may(&home, &operator, "create secrets").await);
-    for resource in ["secrets", "jobs", "cronjobs", "pods"] {
+    for resource in ["secrets", "jobs", "cronjobs"] {
         assert!(!may(&apps, &operator, &format!("list {resource}")).await);
         assert!(pods.requests().iter().all(|request| request.resource != resource), "it asked for {resource}");
     }
