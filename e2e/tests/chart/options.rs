@@ -109,8 +109,8 @@ async fn a_roles_only_install_sees_a_hold_on_a_namespace_with_the_rule_from_the_
 async fn what_the_values_ignore_is_neither_granted_nor_requested() {
     let home = World::new().await;
     let (apps, pods) = (home.sibling().await, Pods::run(&home).await);
-    let values = watching(&apps, json!({"ignoreSecrets": true, "ignoreJobs": true, "ignoreCronJobs": true}));
-    Helm::new(Tool::HELM_4, &home).await.install(RELEASE, CHART, &values).await;
+    let values = json!({"ignoreSecrets": true, "ignoreJobs": true, "ignoreCronJobs": true});
+    Helm::new(Tool::HELM_4, &home).await.install(RELEASE, CHART, &watching(&apps, values)).await;
     let config = apps.create(config_map("config", &[("level", "info")])).await;
     let web = apps.create(deployment("web").auto().env_from(&config)).await;
     apps.wait_baseline(&web, &[&config]).await;
@@ -125,6 +125,18 @@ async fn what_the_values_ignore_is_neither_granted_nor_requested() {
         assert!(!may(&apps, &operator, &format!("list {resource}")).await);
         assert!(pods.requests().iter().all(|request| request.resource != resource), "it asked for {resource}");
     }
+}
+
+#[tokio::test]
+async fn an_install_that_may_not_read_pods_still_reloads_once() {
+    let home = World::new().await;
+    let (apps, _pods) = (home.sibling().await, Pods::run(&home).await);
+    let values = watching(&apps, json!({"rbac": {"readPods": false}}));
+
+    Helm::new(Tool::HELM_4, &home).await.install(RELEASE, CHART, &values).await;
+
+    assert!(!may(&apps, &format!("system:serviceaccount:{}:{FULL_NAME}", home.namespace()), "list pods").await);
+    apps.assert_a_rotation_reloads_once().await;
 }
 
 #[tokio::test]

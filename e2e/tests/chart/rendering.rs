@@ -152,6 +152,24 @@ async fn a_roles_only_install_renders_nothing_outside_its_namespaces() {
 }
 
 #[tokio::test]
+async fn pods_are_read_by_default_and_evicted_only_on_request() {
+    let cases = [
+        (json!({}), vec!["pods"]),
+        (json!({"rbac": {"readPods": null}}), vec!["pods"]),
+        (json!({"rbac": {"readPods": false}}), vec![]),
+        (json!({"rbac": {"readPods": false, "evict": true}}), vec!["pods", "pods/eviction"]),
+        (json!({"rbac": {"evict": true}, "dryRun": true}), vec!["pods"]),
+    ];
+    for (values, expected) in cases {
+        let objects = render(json!({"reloader": values})).await;
+
+        let rules = rendered(&objects, "ClusterRole", "ops-reloader-role")["rules"].as_array().unwrap();
+        let resources = rules.iter().filter_map(|rule| rule["resources"][0].as_str());
+        assert_eq!(resources.filter(|name| name.starts_with("pods")).collect::<Vec<_>>(), expected, "for {values}");
+    }
+}
+
+#[tokio::test]
 async fn every_selector_finds_the_operators_pods_and_not_the_hooks() {
     let objects = render(values_file("everything.yaml")).await;
 
