@@ -46,6 +46,14 @@ async fn stakaters_metrics_keep_their_names_and_labels_and_none_names_an_object(
     ] {
         assert!(text.lines().any(|line| line.starts_with(series)), "{series} is not in\n{text}");
     }
+    for (name, least) in [
+        ("process_cpu_seconds_total", 0.0),
+        ("process_resident_memory_bytes", 1e6),
+        ("process_open_fds", 3.0),
+        ("process_start_time_seconds", 1.7e9),
+    ] {
+        assert!(operator.metric(name, &[]).await >= Some(least), "{name} in\n{text}");
+    }
     assert!(!text.contains(world.namespace()) && !text.contains("checkout"), "{text}");
     wait_metric(&operator, "reloader_api_errors_total", &[("verb", "patch"), ("reason", "Forbidden")], 1.0).await;
 }
@@ -64,7 +72,7 @@ async fn reloads_are_counted_by_namespace_on_request_and_the_monitoring_page_lis
     let family = |name: &str| name.trim_end_matches("_total").to_owned();
     let served = text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
     let listed = page.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
-    let listed = listed.filter(|name| name.starts_with("reloader_"));
+    let listed = listed.filter(|name| name.starts_with("reloader_") || name.starts_with("process_"));
     assert_eq!(served.map(family).collect::<BTreeSet<_>>(), listed.map(family).collect::<BTreeSet<_>>());
 }
 

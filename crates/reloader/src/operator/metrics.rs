@@ -1,5 +1,6 @@
 //! The metrics: Stakater Reloader's under their names, and ours.
 
+mod process;
 mod readings;
 
 use std::{
@@ -171,8 +172,10 @@ impl Metrics {
             oldest.get_or_create(&labels([("reason", reason.into())])).set(waiting.oldest_seconds);
         }
         let mut page = String::new();
-        let written = text::encode_registry(&mut page, &self.registry).and_then(|()| text::encode(&mut page, &gauges));
-        written.expect("writing to a string cannot fail");
+        for registry in [&self.registry, &gauges, &process::registry()] {
+            text::encode_registry(&mut page, registry).expect("writing to a string cannot fail");
+        }
+        text::encode_eof(&mut page).expect("writing to a string cannot fail");
         page
     }
 }
