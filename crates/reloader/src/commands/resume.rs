@@ -3,13 +3,14 @@
 mod lease_expiry;
 mod pause;
 mod resumer;
+mod uninstall;
 
 use std::{process::ExitCode, time::Duration};
 
 use anyhow::{bail, ensure};
 use reloader_core::{kind::Family, selector::is_label_key};
 
-use self::resumer::{Namespaces, Resumer, Selection};
+use self::resumer::{Ending, Namespaces, Resumer, Selection};
 use super::{
     connection::{self, Connection},
     name,
@@ -34,6 +35,9 @@ pub struct Resume {
     /// The annotation that says when a pause began [default: the install's]
     #[arg(long, value_name = "KEY", value_parser = annotation)]
     pause_deployment_time_annotation: Option<String>,
+    /// For the chart's hook: release the Lease once its holder's pod is gone, and do nothing if the operator stays
+    #[arg(long, requires = "install")]
+    after_uninstall: bool,
     /// How long to wait and to keep trying
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = connection::timeout)]
     timeout: Duration,
@@ -70,12 +74,19 @@ impl Resume {
         } else {
             Namespaces::Listed(vec![cluster.namespace.clone()])
         };
-        let selection =
-            Selection { namespaces, deployments, paused_at_annotation: self.pause_deployment_time_annotation };
+        let selection = Selection {
+            namespaces,
+            deployments,
+            paused_at_annotation: self.pause_deployment_time_annotation,
+            after_uninstall: self.after_uninstall,
+        };
 
         let mut results = Results::new(self.connection.output, show_namespaces);
         let finished = Resumer::new(&cluster, &selection, &mut results).run(self.timeout).await;
-        if finished.is_ok() {
+        if let Ok(Ending::OperatorStays) = finished {
+            results.remark("The operator is still installed and running, so it ends its pauses itself.");
+        }
+        if let Ok(Ending::Resumed) = finished {
             for name in &selection.deployments {
                 let label = format!("deployment/{name}");
                 if !results.has(&cluster.namespace, &label) {
@@ -89,6 +100,6 @@ impl Resume {
             }
         }
         let code = results.close()?;
-        finished.map(|()| code)
+        finished.map(|_| code)
     }
 }

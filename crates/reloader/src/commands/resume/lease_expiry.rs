@@ -10,6 +10,7 @@ use crate::operator::lease::Record;
 #[derive(Default)]
 pub struct LeaseExpiry {
     last: Option<Renewal>,
+    saw_renewal: bool,
 }
 
 struct Renewal {
@@ -25,10 +26,19 @@ impl LeaseExpiry {
         let holder = lease.holder.as_ref()?;
         let first_seen = match &self.last {
             Some(last) if last.holder == *holder && last.renewed == lease.renewed => last.first_seen,
-            _ => now,
+            Some(_) => {
+                self.saw_renewal = true;
+                now
+            }
+            None => now,
         };
         self.last = Some(Renewal { holder: holder.clone(), renewed: lease.renewed, first_seen });
         if now.duration_since(first_seen) < lease.duration { Some(holder) } else { None }
+    }
+
+    /// Whether somebody has renewed or taken the Lease since it was first read.
+    pub fn saw_renewal(&self) -> bool {
+        self.saw_renewal
     }
 }
 

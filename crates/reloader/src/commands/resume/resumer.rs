@@ -16,6 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{
     lease_expiry::LeaseExpiry,
     pause::{Paused, judge},
+    uninstall,
 };
 use crate::{
     api::{Collection, Patch, Verb},
@@ -49,6 +50,21 @@ pub struct Selection {
     pub deployments: Vec<String>,
     /// The annotation that says when a pause began, if not the install's.
     pub paused_at_annotation: Option<String>,
+    /// The install is the chart's, and its release has been deleted.
+    pub after_uninstall: bool,
+}
+
+/// How a run that did not fail ended.
+pub enum Ending {
+    Resumed,
+    /// The release was deleted and its objects were kept, as Argo CD does without cascade.
+    OperatorStays,
+}
+
+/// How the wait for the Lease ended.
+enum Lease {
+    Free(Option<Box<Record>>),
+    OperatorStays,
 }
 
 pub struct Resumer<'a> {
@@ -75,17 +91,20 @@ impl<'a> Resumer<'a> {
     }
 
     /// Keeps trying for at most `limit`.
-    pub async fn run(mut self, limit: Duration) -> anyhow::Result<()> {
+    pub async fn run(mut self, limit: Duration) -> anyhow::Result<Ending> {
         match timeout(limit, self.retry_until_done()).await {
             Ok(result) => result,
             Err(_) => Err(anyhow!("gave up after {}: {}", connection::format_timeout(limit), self.obstacle)),
         }
     }
 
-    async fn retry_until_done(&mut self) -> anyhow::Result<()> {
+    async fn retry_until_done(&mut self) -> anyhow::Result<Ending> {
         let mut backoff = Backoff::default();
         loop {
-            let Err(errors) = self.resume_while_lease_is_free().await else { return Ok(()) };
+            let errors = match self.resume_while_lease_is_free().await {
+                Ok(ending) => return Ok(ending),
+                Err(errors) => errors,
+            };
             self.obstacle = errors.iter().map(CliError::to_string).collect::<Vec<_>>().join("; ");
             // With `--install`, even a refusal is tried again. An uninstall hook's rights are seconds old, and an API
             // server that has not seen them yet would otherwise end the hook with Deployments still paused.
@@ -103,24 +122,38 @@ impl<'a> Resumer<'a> {
 
     /// Repeats the pass until the Lease is the same after it as before. A standby can take the Lease just after the
     /// leader gave it up, and pause a Deployment that the pass has already looked at.
-    async fn resume_while_lease_is_free(&mut self) -> Result<(), Vec<CliError>> {
-        let mut before = self.wait_for_free_lease().await.map_err(|error| vec![error])?;
+    async fn resume_while_lease_is_free(&mut self) -> Result<Ending, Vec<CliError>> {
+        let mut before_pass = None;
         loop {
-            self.resume_all(before.as_ref()).await?;
-            let after = self.wait_for_free_lease().await.map_err(|error| vec![error])?;
-            if after == before {
-                return Ok(());
+            let lease = match self.wait_for_free_lease().await.map_err(|error| vec![error])? {
+                Lease::Free(lease) => lease,
+                Lease::OperatorStays => return Ok(Ending::OperatorStays),
+            };
+            if before_pass.as_ref() == Some(&lease) {
+                return Ok(Ending::Resumed);
             }
-            before = after;
+            self.resume_all(lease.as_deref()).await?;
+            before_pass = Some(lease);
         }
     }
 
     /// Waits until nobody holds the Lease of `--install`.
-    async fn wait_for_free_lease(&mut self) -> Result<Option<Record>, CliError> {
-        let Some(install) = &self.cluster.install else { return Ok(None) };
+    async fn wait_for_free_lease(&mut self) -> Result<Lease, CliError> {
+        let cluster = self.cluster;
+        let Some(install) = &cluster.install else { return Ok(Lease::Free(None)) };
         loop {
-            let lease = self.cluster.lease(install).await?;
-            let Some(holder) = self.lease_expiry.holder(lease.as_ref(), Instant::now()) else { return Ok(lease) };
+            let Some(lease) = cluster.lease(install).await? else { return Ok(Lease::Free(None)) };
+            let Some(holder) = self.lease_expiry.holder(Some(&lease), Instant::now()) else {
+                return Ok(Lease::Free(Some(Box::new(lease))));
+            };
+            if self.selection.after_uninstall {
+                if self.lease_expiry.saw_renewal() && uninstall::is_deployed(cluster, install).await? {
+                    return Ok(Lease::OperatorStays);
+                }
+                if uninstall::release_if_pod_is_gone(cluster, install, holder, &lease).await? {
+                    continue;
+                }
+            }
             self.obstacle = format!("{holder} still holds the Lease {install}; stop it, or leave out --install");
             if self.announced.insert(self.obstacle.clone()) {
                 self.results.remark(&format!("Waiting until {holder} lets go of the Lease {install}."));
