@@ -54,6 +54,6 @@ crds:
 flags:
     UPDATE_GENERATED=1 cargo test --workspace --test generated flags
 
-# Regenerate charts/manifests/reloader.yaml from the chart.
+# Regenerate charts/manifests/reloader.yaml from the chart, and the chart's list of time zones.
 manifests:
-    UPDATE_MANIFESTS=1 cargo test --workspace --test chart the_plain_manifests_are_what_the_chart_renders
+    UPDATE_MANIFESTS=1 cargo test --workspace --test chart -- the_plain_manifests the_charts_time_zones

@@ -4,6 +4,8 @@ description: Restarts workloads when their ConfigMaps and Secrets change. Takes 
 type: application
 version: 0.1.0
 appVersion: 0.1.0
+# The -0 admits the versions of managed clusters, such as v1.25.16-eks-1234.
+kubeVersion: ">=1.25.0-0"
 keywords: [configmap, secret, reload, operator]
 annotations:
   # The image when the values name none. The release workflow replaces it with the one that it pushed.

@@ -21,7 +21,7 @@ image:
 reloader:
   # What is watched.
   watchGlobally: true
-  # With watchGlobally: false, the namespaces that each get a Role. Empty: the operator's own.
+  # With watchGlobally: false, the namespaces that are watched beside the operator's own. Each gets a Role.
   namespaces: []
   ignoreNamespaces: ""
   namespaceSelector: ""
@@ -81,6 +81,7 @@ reloader:
     annotations: {}
     pod:
       annotations: {}
+    # A default gives way to a value of yours that it contradicts: a request of 256Mi removes this limit.
     resources:
       requests:
         cpu: 10m
@@ -143,6 +144,8 @@ reloader:
     enabled: true
     activeDeadlineSeconds: 120
     podAnnotations: {}
+    # Lets Argo CD run the hook of a cluster-wide install. Before 3.4, that keeps it from deleting the Application.
+    argoCD: false
 
   # Setting any of port, labels or annotations creates the Service, and so does the ServiceMonitor.
   service: {}

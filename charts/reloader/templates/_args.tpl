@@ -4,7 +4,7 @@
 {{- if ternary $r.watchGlobally $r.manageCRD (kindIs "invalid" $r.manageCRD) -}}true{{- end -}}
 {{- end -}}
 
-{{/* The operator's command line, as a YAML list. */}}
+{{/* The operator's command line, as a YAML list. A false, a 0 and a blank give no flag, so a 0 that counts is text here. */}}
 {{- define "reloader.args" -}}
 {{- $r := .Values.reloader -}}
 {{- $names := $r.custom_annotations -}}
@@ -13,8 +13,8 @@
   "lease-name" (include "reloader.fullname" .)
   "namespaces" (and (not $r.watchGlobally) (include "reloader.watchedNamespaces" . | fromJsonArray | join ","))
   "namespaces-to-ignore" (include "reloader.list" $r.ignoreNamespaces | fromJsonArray | join ",")
-  "namespace-selector" $r.namespaceSelector
-  "resource-label-selector" $r.resourceLabelSelector
+  "namespace-selector" (include "reloader.labelSelector" $r.namespaceSelector)
+  "resource-label-selector" (include "reloader.labelSelector" $r.resourceLabelSelector)
   "resources-to-ignore" (or (and $r.ignoreSecrets "secrets") (and $r.ignoreConfigMaps "configmaps"))
   "ignored-workload-types" (join "," $ignoredKinds)
   "is-Argo-Rollouts" $r.isArgoRollouts
@@ -27,11 +27,11 @@
   "keys" $r.keys
   "dry-run" $r.dryRun
   "webhook-url" (and $r.webhookUrl "$(RELOADER_WEBHOOK_URL)")
-  "debounce" $r.debounce
-  "cooldown" $r.cooldown
-  "window" $r.window
+  "debounce" (include "reloader.text" $r.debounce)
+  "cooldown" (include "reloader.text" $r.cooldown)
+  "window" (include "reloader.window" .)
   "window-duration" $r.windowDuration
-  "window-timezone" $r.windowTimezone
+  "window-timezone" ($r.windowTimezone | default "" | trim)
   "rollout-timeout" $r.rolloutTimeout
   "hold" $r.hold
   "flap-damping" (and (not $r.flapDamping) "false")

@@ -6,6 +6,13 @@ Stakater's chart takes that chart's defaults in place of ours. runAsUser is left
 */}}
 {{- define "reloader.defaults" -}}
 {{- include "reloader.fill" (list .Values (include "reloader.essentialValues" . | fromYaml)) -}}
+{{- /* Text such as "no" would count as true in every condition. */ -}}
+{{- range $switch := list "dryRun" "hold" "flapDamping" -}}
+  {{- $value := index $.Values.reloader $switch -}}
+  {{- if kindIs "string" $value -}}
+    {{- $_ := set $.Values.reloader $switch (has ($value | trim | lower) (list "true" "yes" "on")) -}}
+  {{- end -}}
+{{- end -}}
 {{- end -}}
 
 {{- define "reloader.essentialValues" -}}
@@ -48,17 +55,25 @@ reloader:
 {{- end -}}
 {{- end -}}
 
-{{/* A value that is a list or a comma-separated string, as a JSON list without blanks or repeats. */}}
+{{/* Names in a list, or in a string with commas, spaces or line breaks, as a JSON list without blanks or repeats. */}}
 {{- define "reloader.list" -}}
-{{- $items := . | default list -}}
-{{- if kindIs "string" $items -}}
-  {{- $items = splitList "," $items -}}
+{{- $names := list -}}
+{{- range ternary . (list .) (kindIs "slice" .) -}}
+  {{- $names = concat $names (regexSplit "[\\s,\"]+" (include "reloader.text" .) -1) -}}
 {{- end -}}
-{{- $trimmed := list -}}
-{{- range $items -}}
-  {{- $trimmed = append $trimmed (toString . | trim) -}}
+{{- $names | compact | uniq | toJson -}}
 {{- end -}}
-{{- $trimmed | compact | uniq | toJson -}}
+
+{{/* A label selector on one line. Its requirements may also come as a list, or one a line. */}}
+{{- define "reloader.labelSelector" -}}
+{{- $lines := ternary (join "\n" .) (include "reloader.text" .) (kindIs "slice" .) | trim -}}
+{{- regexReplaceAll "[\\s,]*\\n[\\s,]*" $lines "," | replace "(," "(" | replace ",)" ")" -}}
+{{- end -}}
+
+{{/* The cron expression of the window; empty if reloads may go at any time. */}}
+{{- define "reloader.window" -}}
+{{- $window := .Values.reloader.window | default "" | trim -}}
+{{- if ne (lower $window) "always" }}{{ $window }}{{ end -}}
 {{- end -}}
 
 {{/* A scalar as text, empty for null. `toString` would print 1000000 as 1e+06. */}}

@@ -1,9 +1,14 @@
+{{/* Where the chart is a dependency with an alias, Helm gives that as its name. */}}
+{{- define "reloader.name" -}}
+{{- .Values.nameOverride | default .Chart.Name | lower -}}
+{{- end -}}
+
 {{/*
 The full name and the selector must stay those of Stakater's chart: a selector cannot change, and another name would
 make an upgrade replace the Deployment and the ServiceAccount.
 */}}
 {{- define "reloader.fullname" -}}
-{{- $generated := printf "%s-%s" .Release.Name (.Values.nameOverride | default "reloader") -}}
+{{- $generated := printf "%s-%s" .Release.Name (include "reloader.name" .) -}}
 {{- .Values.fullnameOverride | default $generated | trunc 63 | trimSuffix "-" -}}
 {{- end -}}
 
@@ -21,9 +26,10 @@ make an upgrade replace the Deployment and the ServiceAccount.
 {{- $account.name | default (ternary (include "reloader.fullname" .) "default" $account.create) -}}
 {{- end -}}
 
-{{/* The namespaces of a Roles-only install, as a JSON list. */}}
+{{/* The namespaces of a Roles-only install, as a JSON list. Its own is always one of them. */}}
 {{- define "reloader.watchedNamespaces" -}}
-{{- include "reloader.list" .Values.reloader.namespaces | fromJsonArray | default (list (include "reloader.namespace" .)) | toJson -}}
+{{- $named := include "reloader.list" .Values.reloader.namespaces | fromJsonArray -}}
+{{- append $named (include "reloader.namespace" .) | uniq | toJson -}}
 {{- end -}}
 
 {{/* Takes (list root map...) and merges labels or annotations. Later maps win, and each goes through `tpl`. */}}
@@ -44,7 +50,7 @@ make an upgrade replace the Deployment and the ServiceAccount.
 {{- end -}}
 
 {{- define "reloader.standardLabels" -}}
-app.kubernetes.io/name: {{ .Values.nameOverride | default "reloader" | trunc 63 | trimSuffix "-" | quote }}
+app.kubernetes.io/name: {{ include "reloader.name" . | trunc 63 | trimSuffix "-" | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service | quote }}
@@ -60,13 +66,13 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | 
 
 {{/*
 The metadata of an object that has the full name. Takes (list root settings), where settings may have `namespace`,
-`labels` and `annotations`.
+`labels` and `annotations`. All three go through `tpl`.
 */}}
 {{- define "reloader.metadata" -}}
 {{- $root := first . -}}
 {{- $settings := last . -}}
 name: {{ include "reloader.fullname" $root | quote }}
-namespace: {{ $settings.namespace | default (include "reloader.namespace" $root) | quote }}
+namespace: {{ tpl ($settings.namespace | default "") $root | trim | default (include "reloader.namespace" $root) | quote }}
 labels:
   {{- include "reloader.labels" (list $root $settings.labels) | nindent 2 }}
 {{- with $settings.annotations }}

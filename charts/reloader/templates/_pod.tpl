@@ -2,7 +2,8 @@
 {{- define "reloader.podSettings" -}}
 {{- $d := .Values.reloader.deployment -}}
 {{- $pod := dict -}}
-{{- range list "securityContext" "nodeSelector" "affinity" "tolerations" "priorityClassName" "runtimeClassName" "schedulerName" "dnsConfig" -}}
+{{- with include "reloader.podSecurity" $d | fromJson }}{{ $_ := set $pod "securityContext" . }}{{ end -}}
+{{- range list "nodeSelector" "affinity" "tolerations" "priorityClassName" "runtimeClassName" "schedulerName" "dnsConfig" -}}
   {{- if index $d . }}{{ $_ := set $pod . (index $d .) }}{{ end -}}
 {{- end -}}
 {{- range list "hostUsers" "automountServiceAccountToken" -}}
@@ -23,11 +24,11 @@
 image: {{ include "reloader.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy | default "IfNotPresent" }}
 terminationMessagePolicy: FallbackToLogsOnError
-{{- with $d.containerSecurityContext }}
+{{- with include "reloader.containerSecurity" $d | fromJson }}
 securityContext:
   {{- toYaml . | nindent 2 }}
 {{- end }}
-{{- with $d.resources }}
+{{- with include "reloader.resources" $d | fromJson }}
 resources:
   {{- toYaml . | nindent 2 }}
 {{- end }}

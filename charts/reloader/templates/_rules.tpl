@@ -122,6 +122,19 @@
   verbs: [get]
 {{- end -}}
 
+{{/* The operator loses its rights before it can release the Lease, so the hook does that once the holder's pod is gone. */}}
+{{- define "reloader.resumeLeaseRules" -}}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ include "reloader.fullname" . | quote }}]
+  verbs: [get, patch]
+{{- if .Values.reloader.rbac.readPods }}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get]
+{{- end }}
+{{- end -}}
+
 {{/*
 A role named `name` with `rules`, and its binding to `subjects`. With a `namespace` it is a Role, else a ClusterRole.
 Also takes `root`, and `annotations` for a hook.

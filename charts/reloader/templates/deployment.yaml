@@ -1,4 +1,5 @@
 {{- include "reloader.defaults" . -}}
+{{- include "reloader.checks" . -}}
 {{- $d := .Values.reloader.deployment -}}
 {{- $secret := include "reloader.secretData" . -}}
 {{- $checksum := ternary dict (dict "checksum/secret" (sha256sum $secret)) (eq $secret "{}") -}}

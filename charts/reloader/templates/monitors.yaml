@@ -29,10 +29,14 @@ spec:
       {{- with $monitor.timeout }}
       scrapeTimeout: {{ . | quote }}
       {{- end }}
-      {{- range $field := list "interval" "scheme" "tlsConfig" "bearerTokenFile" "bearerTokenSecret" "relabelings" "metricRelabelings" }}
+      {{- range $field := list "interval" "scheme" "tlsConfig" "bearerTokenFile" "bearerTokenSecret" "relabelings" }}
       {{- with index $monitor $field }}
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
+      {{- end }}
+      {{- with $monitor.metricRelabelings }}
+      metricRelabelings:
+        {{- tpl (toYaml .) $ | nindent 8 }}
       {{- end }}
 {{- end }}
 {{- end }}

@@ -10,7 +10,14 @@ again behind it; by then the release's own RBAC is gone, so it brings its own. A
 {{- $name := printf "%s-resume" (trunc 56 $full | trimSuffix "-") -}}
 {{- $account := ternary $name (include "reloader.serviceAccount" .) $r.serviceAccount.create -}}
 {{- $namespaces := include "reloader.watchedNamespaces" . | fromJsonArray -}}
-{{- $before := dict "helm.sh/hook" "post-delete" "helm.sh/hook-weight" "-1" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed" -}}
+{{- /*
+Before 3.4, Argo CD looks for a hook's ClusterRole in the Application's namespace, creates it again, and fails on
+"already exists" for ever. It reads a hook's type in lower case only and leaves out what it does not know, while Helm
+takes any case.
+*/ -}}
+{{- $hasClusterRole := and $r.watchGlobally $r.rbac.enabled -}}
+{{- $type := ternary "Post-Delete" "post-delete" (and $hasClusterRole (not $r.resumeOnUninstall.argoCD)) -}}
+{{- $before := dict "helm.sh/hook" $type "helm.sh/hook-weight" "-1" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed" -}}
 {{- /* Its own `app` keeps the pod out of the operator's Service, budget and monitors. */ -}}
 {{- $labels := include "reloader.strings" (list . (include "reloader.labels" (list . $r.deployment.labels) | fromYaml) (dict "app" $name)) -}}
 {{- /* Other volumes may belong to the release that has just gone; these are needed only if they carry the token. */ -}}
@@ -23,7 +30,7 @@ metadata:
   labels:
     {{- $labels | nindent 4 }}
   annotations:
-    helm.sh/hook: post-delete
+    helm.sh/hook: {{ $type }}
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 spec:
   activeDeadlineSeconds: {{ int $r.resumeOnUninstall.activeDeadlineSeconds }}
@@ -52,6 +59,7 @@ spec:
             {{- with $r.custom_annotations.pauseTime }}
             - {{ printf "--pause-deployment-time-annotation=%s" . | quote }}
             {{- end }}
+            - --after-uninstall
           {{- with include "reloader.openEnv" . | fromJson }}
           env:
             {{- range $variable, $value := . }}
@@ -102,6 +110,6 @@ spec:
   {{- range ternary (list "") $namespaces $r.watchGlobally -}}
     {{- include "reloader.grant" (ternary $grant (merge (dict "namespace" .) $grant) (empty .)) -}}
   {{- end -}}
-  {{- include "reloader.grant" (merge (dict "namespace" $own "name" (printf "%s-resume-lease-role" $full) "rules" (include "reloader.readLeaseRules" .)) $grant) -}}
+  {{- include "reloader.grant" (merge (dict "namespace" $own "name" (printf "%s-resume-lease-role" $full) "rules" (include "reloader.resumeLeaseRules" .)) $grant) -}}
 {{- end -}}
 {{- end }}

@@ -3,6 +3,9 @@
 {{- if $account.create -}}
 apiVersion: v1
 kind: ServiceAccount
+{{- if kindIs "bool" $account.automountServiceAccountToken }}
+automountServiceAccountToken: {{ $account.automountServiceAccountToken }}
+{{- end }}
 metadata:
   name: {{ include "reloader.serviceAccount" . | quote }}
   namespace: {{ include "reloader.namespace" . | quote }}

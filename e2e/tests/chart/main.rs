@@ -17,11 +17,14 @@ macro_rules! with_each_helm {
     )+};
 }
 
+mod argo_cd;
 mod deploys;
 mod install;
 mod migration;
+mod mistakes;
 mod options;
 mod published;
 mod release;
 mod rendering;
 mod uninstall;
+mod values_files;

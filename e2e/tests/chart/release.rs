@@ -1,6 +1,7 @@
 //! The names and values that the stories share.
 
-use reloader_e2e::chart::{documents, repository_file};
+use reloader_e2e::Tool;
+use reloader_e2e::chart::{CHART, Helm, documents, repository_file};
 use reloader_e2e::prelude::*;
 
 /// The name of the release, and the full name that follows from it.
@@ -37,6 +38,21 @@ pub fn values_file(path: &str) -> Value {
 pub fn rendered<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
     let found = objects.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == name);
     found.unwrap_or_else(|| panic!("the chart rendered no {kind} {name}"))
+}
+
+/// What the chart renders for the release in the namespace `home`.
+pub async fn render(values: Value) -> Vec<Value> {
+    Helm::offline(Tool::HELM_4, "home").await.template(RELEASE, CHART, &values).await
+}
+
+/// The operator's container.
+pub fn container(objects: &[Value]) -> &Value {
+    &rendered(objects, "Deployment", FULL_NAME)["spec"]["template"]["spec"]["containers"][0]
+}
+
+/// Whether the operator is started with this argument.
+pub fn has_arg(objects: &[Value], arg: &str) -> bool {
+    container(objects)["args"].as_array().unwrap().contains(&arg.into())
 }
 
 /// Waits until a pod leads, and names it.

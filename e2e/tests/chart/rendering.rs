@@ -4,7 +4,7 @@ use reloader_e2e::Tool;
 use reloader_e2e::chart::{CHART, Helm};
 use reloader_e2e::prelude::*;
 
-use crate::release::{FULL_NAME, RELEASE, rendered, values_file};
+use crate::release::{FULL_NAME, RELEASE, container, has_arg, render, rendered, values_file};
 
 with_each_helm!(
     the_chart_passes_the_strict_lint,
@@ -138,16 +138,17 @@ async fn the_values_become_the_flags_of_the_same_meaning() {
 }
 
 #[tokio::test]
-async fn a_roles_only_install_renders_nothing_outside_its_namespaces() {
+async fn a_roles_only_install_covers_its_own_namespace_and_the_named_ones_and_nothing_else() {
     let objects = render(json!({"reloader": {"watchGlobally": false, "namespaces": "a, b,a"}})).await;
 
     let namespaces = |name: &str| {
         let named = objects.iter().filter(|object| object["metadata"]["name"] == name);
         named.map(|object| object["metadata"]["namespace"].clone()).collect::<Vec<_>>()
     };
-    assert_eq!(namespaces("ops-reloader-role"), ["a", "b"]);
-    assert_eq!(namespaces("ops-reloader-resume-role"), ["a", "b"]);
+    assert_eq!(namespaces("ops-reloader-role"), ["a", "b", "home"]);
+    assert_eq!(namespaces("ops-reloader-resume-role"), ["a", "b", "home"]);
     assert_eq!(namespaces("ops-reloader-lease-role"), ["home"]);
+    assert!(has_arg(&objects, "--namespaces=a,b,home"));
     assert!(objects.iter().all(|object| object["metadata"]["namespace"].is_string()));
 }
 
@@ -190,12 +191,4 @@ async fn every_selector_finds_the_operators_pods_and_not_the_hooks() {
     }
     assert!(selects(&spec("ServiceMonitor")["selector"]["matchLabels"], rendered(&objects, "Service", FULL_NAME)));
     assert_eq!(spec("VerticalPodAutoscaler")["targetRef"]["name"], FULL_NAME);
-}
-
-async fn render(values: Value) -> Vec<Value> {
-    Helm::offline(Tool::HELM_4, "home").await.template(RELEASE, CHART, &values).await
-}
-
-fn container(objects: &[Value]) -> &Value {
-    &rendered(objects, "Deployment", FULL_NAME)["spec"]["template"]["spec"]["containers"][0]
 }

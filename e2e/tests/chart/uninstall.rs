@@ -31,6 +31,8 @@ async fn an_uninstall_ends_our_pause_and_keeps_a_users_pause_and_the_crd(version
     assert_eq!(apps.replica_sets(&web).await, 2);
     assert_eq!(apps.get(&by_hand).await["spec"]["paused"], true);
     assert!(home.find(&crd()).await.is_some());
+    let leases = home.list("coordination.k8s.io/v1", "Lease").await;
+    assert_eq!(leases[0]["spec"]["holderIdentity"], Value::Null, "the next install would wait for the Lease");
     assert_eq!(leftovers(&home, release, "clusterroles,clusterrolebindings,jobs,networkpolicies").await, "");
     assert_eq!(leftovers(&home, release, "roles,rolebindings,serviceaccounts").await, "");
 }
