@@ -47,7 +47,7 @@
 //! | count requests, inject faults | [`Operator::proxy`], [`Proxy`], [`Match`], [`Fault`] |
 //! | count rollouts | [`World::rollouts`], [`World::replica_sets`], [`World::jobs`], [`World::min_available`] |
 //! | see what pods read | [`World::live_values`], [`World::live_pods`], [`World::started_pods`] |
-//! | stall or fail a rollout | [`World::kubelet`] |
+//! | stall a rollout; make pods crash, stay pending or linger | [`World::kubelet`], [`kubelet::Failure`] |
 //! | read states and Events | [`World::wait_reloaded`], [`World::wait_phase`], [`World::wait_status`], [`World::wait_event`] |
 //! | receive alerts and webhooks | [`Receiver`] |
 //! | change what the operator writes, at admission | [`MutatingWebhook`] |

@@ -3,8 +3,12 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::Value;
 
+use super::copies::KeptCopies;
+use super::requests::node_for;
 use crate::api::{Api, ApiError};
 use crate::manifest::ObjectRef;
 
@@ -13,6 +17,8 @@ use crate::manifest::ObjectRef;
 pub struct StartedPod {
     /// Its position among the pods started in its namespace, from 0.
     pub order: usize,
+    /// When it started.
+    pub at: Timestamp,
     /// The pod's name.
     pub name: String,
     /// The pod's UID.
@@ -22,7 +28,7 @@ pub struct StartedPod {
     /// The images of its containers, then those of its init containers.
     pub images: Vec<String>,
     /// The decoded data of each source that it uses, under names such as `secret/db`. A source that was missing is
-    /// absent here; unlike a real kubelet, the stand-in starts the pod all the same.
+    /// absent here; see [`PodControl::require_sources`](super::PodControl::require_sources).
     pub content: BTreeMap<String, BTreeMap<String, String>>,
 }
 
@@ -43,22 +49,49 @@ impl StartedPod {
     }
 
     /// Reads the pod's sources now. `api` must be in the pod's namespace.
-    pub(super) async fn read(api: &Api, pod: &Value) -> Result<Self, ApiError> {
+    pub(super) async fn read(api: &Api, pod: &Value, copies: &Mutex<KeptCopies>) -> Result<Self, ApiError> {
+        let (at, uid) = (Timestamp::now(), text(&pod["metadata"]["uid"]));
         let mut content = BTreeMap::new();
         for source in sources(&pod["spec"]) {
-            match api.try_get(&source).await {
-                Ok(object) => drop(content.insert(source.to_string(), data(&object))),
-                Err(error) if error.code == 404 => {}
+            let live = match api.try_get(&source).await {
+                Ok(object) => Some(object),
+                Err(error) if error.code == 404 => None,
                 Err(error) => return Err(error),
+            };
+            if let Some(object) = copies.lock().read(node_for(pod), &uid, &source, live) {
+                content.insert(source.to_string(), data(&object));
             }
         }
         Ok(Self {
             order: 0,
+            at,
             name: text(&pod["metadata"]["name"]),
-            uid: text(&pod["metadata"]["uid"]),
+            uid,
             owner: owner(pod),
             images: containers(&pod["spec"]).map(|container| text(&container["image"])).collect(),
             content,
+        })
+    }
+
+    /// What a kubelet says if the environment of a container needs a source or a key that was missing.
+    pub(super) fn config_error(&self, pod: &Value) -> Option<String> {
+        let mut needs = Vec::new();
+        for container in containers(&pod["spec"]) {
+            for from in items(&container["env"]).map(|variable| &variable["valueFrom"]) {
+                needs.extend([("ConfigMap", &from["configMapKeyRef"]), ("Secret", &from["secretKeyRef"])]);
+            }
+            for from in items(&container["envFrom"]) {
+                needs.extend([("ConfigMap", &from["configMapRef"]), ("Secret", &from["secretRef"])]);
+            }
+        }
+        needs.retain(|(_, need)| need.is_object() && need["optional"] != true);
+        needs.into_iter().find_map(|(kind, need)| {
+            let name = text(&need["name"]);
+            let Some(data) = self.content.get(&ObjectRef::new("v1", kind, &name).to_string()) else {
+                return Some(format!("{} {name:?} not found", kind.to_lowercase()));
+            };
+            let missing = need["key"].as_str().filter(|key| !data.contains_key(*key))?;
+            Some(format!("couldn't find key {missing} in {kind} {}/{name}", text(&pod["metadata"]["namespace"])))
         })
     }
 }
@@ -115,10 +148,10 @@ fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
     items(&spec["containers"]).chain(items(&spec["initContainers"]))
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-fn text(value: &Value) -> String {
+pub(super) fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
