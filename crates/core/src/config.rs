@@ -46,8 +46,12 @@ pub struct OperatorConfig {
     pub window_duration: SignedDuration,
     /// The time zone of the windows of a workload that does not say.
     pub window_timezone: String,
-    /// How long a rollout may take.
+    /// How long a rollout may go without progress.
     pub rollout_timeout: SignedDuration,
+    /// How long new pods must stay ready before a reload is complete; zero for not at all.
+    pub soak: SignedDuration,
+    /// The stage of a namespace that names none.
+    pub stage: Option<i64>,
     /// Changes are reported, and no workload is written to.
     pub dry_run: bool,
     /// A webhook is called in place of every reload.
@@ -78,6 +82,8 @@ impl Default for OperatorConfig {
             window_duration: SignedDuration::from_hours(1),
             window_timezone: "UTC".to_owned(),
             rollout_timeout: SignedDuration::from_mins(10),
+            soak: SignedDuration::ZERO,
+            stage: None,
             dry_run: false,
             webhook: false,
             hold: false,
@@ -89,9 +95,9 @@ impl Default for OperatorConfig {
 }
 
 impl OperatorConfig {
-    /// Whether a reload has to ask the scheduler.
+    /// Whether a flag makes workloads wait for each other.
     pub fn is_scheduled(&self) -> bool {
-        self.max_concurrent_rollouts.is_some() || self.halt_after_failures.is_some()
+        self.max_concurrent_rollouts.is_some() || self.halt_after_failures.is_some() || self.stage.is_some()
     }
 
     /// A digest of the flags that say which workloads and sources are watched.
@@ -158,7 +164,7 @@ impl Scope {
     strum::VariantNames,
 )]
 #[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum Strategy {
     /// A marker in an environment variable.
     #[default]
@@ -186,7 +192,7 @@ pub enum Strategy {
     strum::VariantNames,
 )]
 #[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum Keys {
     /// Every key.
     #[default]
@@ -266,10 +272,44 @@ pub mod annotation {
     pub const WINDOW_TIMEZONE: &str = "reloader.rs/window-timezone";
     /// Holds reloads, on a workload or a Namespace.
     pub const HOLD: &str = "reloader.rs/hold";
+    /// Overrides `--rollout-timeout`.
+    pub const ROLLOUT_TIMEOUT: &str = "reloader.rs/rollout-timeout";
+    /// Overrides `--soak`.
+    pub const SOAK: &str = "reloader.rs/soak";
+    /// The workloads whose reloads come first.
+    pub const AFTER: &str = "reloader.rs/after";
+    /// On a Namespace: the settings that its workloads cannot override.
+    pub const ENFORCE: &str = "reloader.rs/enforce";
+    /// On a Namespace: how many of its rollouts may be unfinished at once.
+    pub const MAX_CONCURRENT_ROLLOUTS: &str = "reloader.rs/max-concurrent-rollouts";
+    /// On a Namespace: its stage. Overrides `--stage`.
+    pub const STAGE: &str = "reloader.rs/stage";
 
-    /// Those of them that users put on a workload.
-    pub const ON_WORKLOADS: [&str; 9] =
-        [ROLLOUT_STRATEGY, STRATEGY, KEYS, DEBOUNCE, COOLDOWN, WINDOW, WINDOW_DURATION, WINDOW_TIMEZONE, HOLD];
+    /// What our own annotations start with.
+    pub const PREFIX: &str = "reloader.rs/";
+
+    /// The settings that a workload takes from its Namespace, unless it has its own.
+    pub const INHERITED: [&str; 10] =
+        [STRATEGY, KEYS, DEBOUNCE, COOLDOWN, WINDOW, WINDOW_DURATION, WINDOW_TIMEZONE, ROLLOUT_TIMEOUT, SOAK, AFTER];
+
+    /// Those that users put on a workload.
+    pub const ON_WORKLOADS: [&str; 12] = [
+        ROLLOUT_STRATEGY,
+        STRATEGY,
+        KEYS,
+        DEBOUNCE,
+        COOLDOWN,
+        WINDOW,
+        WINDOW_DURATION,
+        WINDOW_TIMEZONE,
+        HOLD,
+        ROLLOUT_TIMEOUT,
+        SOAK,
+        AFTER,
+    ];
+
+    /// Those that mean something only on a Namespace.
+    pub const ONLY_ON_NAMESPACES: [&str; 3] = [ENFORCE, MAX_CONCURRENT_ROLLOUTS, STAGE];
 }
 
 /// The three annotations of one kind of source.
@@ -303,5 +343,11 @@ impl AnnotationNames {
         let typed = SOURCE_KINDS.map(|kind| self.typed(kind));
         let typed = typed.into_iter().flat_map(|names| [names.auto, names.named, names.exclude]);
         [&*self.auto, &self.search, &self.pause_period].into_iter().chain(typed).chain(annotation::ON_WORKLOADS)
+    }
+
+    /// Every annotation that users put on a Namespace.
+    pub fn on_namespaces(&self) -> impl Iterator<Item = &str> {
+        let autos = [&*self.auto, &self.configmap_auto, &self.secret_auto, &self.class_auto];
+        autos.into_iter().chain(annotation::INHERITED).chain([annotation::HOLD]).chain(annotation::ONLY_ON_NAMESPACES)
     }
 }

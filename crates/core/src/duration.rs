@@ -1,4 +1,4 @@
-//! Durations in Go's syntax, which is what Stakater's annotations and Kubernetes' flags use.
+//! Durations in Go's syntax, which is what Stakater's annotations and Kubernetes' flags use. Our own settings add days.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -6,8 +6,11 @@ use jiff::{SignedDuration, Timestamp};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DurationError {
     /// It does not follow the syntax.
-    #[error("expected a duration such as 90s, 1.5h or 1h30m (units: ns, us, ms, s, m, h)")]
+    #[error("expected a duration such as 90s, 1.5h or 1h30m (units: ns, us, ms, s, m, h, d)")]
     Syntax,
+    /// It does not follow Go's syntax, where only that is taken.
+    #[error("expected a duration such as 90s, 1.5h or 1h30m (units: ns, us, ms, s, m, h)")]
+    GoSyntax,
     /// It is below zero.
     #[error("a duration cannot be negative")]
     Negative,
@@ -27,10 +30,21 @@ const UNITS: [(&str, u128); 8] = [
     ("h", 3_600_000_000_000),
 ];
 
-/// Reads a duration that is not negative.
-///
-/// kube's parser takes an empty string and drops a minus sign, and humantime has another grammar.
+const DAY: (&str, u128) = ("d", 24 * 3_600_000_000_000);
+
+/// Reads a duration of one of our own settings: Go's syntax in any letter case, and days of 24 hours.
 pub fn parse(text: &str) -> Result<SignedDuration, DurationError> {
+    parse_with(&text.trim().to_ascii_lowercase(), &[UNITS.as_slice(), &[DAY]].concat())
+}
+
+/// Reads a duration as Go does, for Stakater's annotation.
+pub fn parse_go(text: &str) -> Result<SignedDuration, DurationError> {
+    parse_with(text, &UNITS)
+        .map_err(|error| if error == DurationError::Syntax { DurationError::GoSyntax } else { error })
+}
+
+/// kube's parser takes an empty string and drops a minus sign, and humantime has another grammar.
+fn parse_with(text: &str, units: &[(&str, u128)]) -> Result<SignedDuration, DurationError> {
     let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
     if rest == "0" {
         return Ok(SignedDuration::ZERO);
@@ -40,7 +54,7 @@ pub fn parse(text: &str) -> Result<SignedDuration, DurationError> {
     loop {
         let (number, tail) = rest.split_at(rest.find(|c| !numeric(c)).ok_or(DurationError::Syntax)?);
         let (unit, tail) = tail.split_at(tail.find(numeric).unwrap_or(tail.len()));
-        let (_, scale) = UNITS.iter().find(|(name, _)| *name == unit).ok_or(DurationError::Syntax)?;
+        let (_, scale) = units.iter().find(|(name, _)| *name == unit).ok_or(DurationError::Syntax)?;
         total = total.saturating_add(nanoseconds(number, *scale)?);
         rest = tail;
         if rest.is_empty() {

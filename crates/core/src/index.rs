@@ -29,6 +29,7 @@ use crate::{
     source::{Source, SourceKey},
     state::{Key, State},
     workload::{PauseState, Workload},
+    workload_config::NamespaceSettings,
 };
 
 /// The index of one replica.
@@ -177,12 +178,17 @@ impl Index {
         self.namespaces.entry(namespace.to_owned()).or_default()
     }
 
+    pub(crate) fn namespace_settings(&self, namespace: &str) -> Option<&Arc<NamespaceSettings>> {
+        Some(&self.namespaces.get(namespace)?.info.as_ref()?.settings)
+    }
+
     fn scope(&self, namespace: &str) -> NamespaceScope {
         let info = self.namespaces.get(namespace).and_then(|index| index.info.as_ref());
         let scope = NamespaceScope::of(&self.operator_config.scope, namespace, info);
-        // A Namespace that has yet to be listed may carry a hold. Where Namespaces may not be read, none counts.
+        // A Namespace that its watch has yet to deliver may carry a hold or a window. Where Namespaces may not be
+        // read, none counts.
         let status = self.positions.status(&Resource::Namespaces, namespace);
-        let awaited = info.is_none() && matches!(status, FeedStatus::Loading | FeedStatus::Unreachable);
+        let awaited = info.is_none() && !matches!(status, FeedStatus::Refused | FeedStatus::NotServed);
         if scope.is_inside() && awaited { NamespaceScope::Unknown } else { scope }
     }
 

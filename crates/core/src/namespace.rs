@@ -1,10 +1,12 @@
 //! Whether a namespace is in scope. The operator and the subcommands both judge it here.
 
+use std::sync::Arc;
+
 use crate::{
-    config::{Scope, annotation},
+    config::{OperatorConfig, Scope, annotation},
     json,
     object::{DecodeError, Meta, OnlyMeta},
-    workload_config::{Hold, holds},
+    workload_config::{Hold, NamespaceSettings, holds},
 };
 
 /// The projection of a Namespace.
@@ -14,19 +16,22 @@ pub struct NamespaceInfo {
     pub meta: Meta,
     /// What its own labels and annotations say; `Unknown` if it could not be projected.
     pub scope: NamespaceScope,
+    /// What its annotations ask for.
+    pub settings: Arc<NamespaceSettings>,
 }
 
 impl NamespaceInfo {
     /// Projects a Namespace.
-    pub fn parse(json: &[u8], scope: &Scope) -> Result<Self, DecodeError> {
+    pub fn parse(json: &[u8], operator_config: &OperatorConfig) -> Result<Self, DecodeError> {
         let OnlyMeta { metadata } = json::from_slice(json)?;
-        let scope = if scope.namespace_selector.matches(|key| metadata.labels.text_of(key)) {
+        let scope = if operator_config.scope.namespace_selector.matches(|key| metadata.labels.text_of(key)) {
             let held = metadata.annotations.text_of(annotation::HOLD).is_some_and(|value| holds(&value));
             NamespaceScope::Inside { held }
         } else {
             NamespaceScope::Outside(Exclusion::NotSelected)
         };
-        Ok(Self { meta: metadata.identity()?, scope })
+        let settings = NamespaceSettings::read(metadata.annotations, metadata.labels, &operator_config.annotations);
+        Ok(Self { meta: metadata.identity()?, scope, settings: Arc::new(settings) })
     }
 }
 

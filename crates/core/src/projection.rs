@@ -43,7 +43,7 @@ impl Object {
             }
             Resource::Workloads(kind) => Self::Workload(Arc::new(Workload::parse(kind, json, &config.annotations)?)),
             Resource::States => Self::State(Arc::new(State::parse(json)?)),
-            Resource::Namespaces => Self::Namespace(Box::new(NamespaceInfo::parse(json, &config.scope)?)),
+            Resource::Namespaces => Self::Namespace(Box::new(NamespaceInfo::parse(json, config)?)),
         })
     }
 
@@ -60,9 +60,11 @@ impl Object {
             Resource::Workloads(kind) => {
                 Some(Self::Workload(Arc::new(Workload::undecodable(kind, meta, json, &config.annotations, why))))
             }
-            Resource::Namespaces => {
-                Some(Self::Namespace(Box::new(NamespaceInfo { meta, scope: NamespaceScope::Unknown })))
-            }
+            Resource::Namespaces => Some(Self::Namespace(Box::new(NamespaceInfo {
+                meta,
+                scope: NamespaceScope::Unknown,
+                settings: Arc::default(),
+            }))),
             // Every write of a state is conditional, and a pod's report that goes missing is no change.
             Resource::States | Resource::Reports => None,
         }

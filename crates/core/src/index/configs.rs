@@ -12,7 +12,7 @@ use crate::{
     object::Version,
     state::Key,
     workload::{Template, Workload},
-    workload_config::WorkloadConfig,
+    workload_config::{NamespaceSettings, WorkloadConfig},
 };
 
 /// All that it takes to read one workload's config.
@@ -22,6 +22,7 @@ pub struct ConfigRequest {
     operator_config: Arc<OperatorConfig>,
     workload: Arc<Workload>,
     template: Option<Arc<Template>>,
+    namespace: Arc<NamespaceSettings>,
     in_scope: bool,
 }
 
@@ -36,8 +37,12 @@ pub struct ConfigReply {
 impl ConfigRequest {
     /// Reads the config.
     pub fn answer(self) -> ConfigReply {
-        let read = if self.in_scope { WorkloadConfig::read } else { WorkloadConfig::out_of_scope };
-        let config = Arc::new(read(&self.operator_config, &self.workload, self.template.as_deref()));
+        let template = self.template.as_deref();
+        let config = Arc::new(if self.in_scope {
+            WorkloadConfig::read(&self.operator_config, &self.workload, template, &self.namespace)
+        } else {
+            WorkloadConfig::out_of_scope(&self.operator_config, &self.workload, template)
+        });
         ConfigReply { key: self.key, serial: self.serial, config, in_scope: self.in_scope }
     }
 }
@@ -53,6 +58,7 @@ impl Index {
                 operator_config: self.operator_config.clone(),
                 workload: workload.clone(),
                 template: self.template_source(workload).template.clone(),
+                namespace: self.namespace_settings(&key.namespace).cloned().unwrap_or_default(),
                 in_scope: self.may_be_in_scope(&key.namespace),
                 key,
             });

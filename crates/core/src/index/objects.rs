@@ -136,15 +136,31 @@ impl Index {
         {
             return;
         }
-        let scope = info.scope;
-        if known.replace(info).is_some_and(|old| old.scope == scope) {
+        let (scope, settings) = (info.scope, info.settings.clone());
+        let old = known.replace(info);
+        let is_first_sight = old.is_none();
+        let old = old.unwrap_or_default();
+        let same_settings = old.settings == settings;
+        if old.scope == scope && same_settings {
             return;
+        }
+        if (old.settings.stage, old.settings.max_concurrent_rollouts)
+            != (settings.stage, settings.max_concurrent_rollouts)
+        {
+            for namespace in self.namespaces.keys().cloned().collect::<Vec<_>>() {
+                self.touch_pending(&namespace);
+            }
         }
 
         let in_scope = self.may_be_in_scope(&namespace);
         for name in self.namespace_mut(&namespace).entries.keys().cloned().collect::<Vec<_>>() {
             let key = Key { namespace: namespace.clone(), name };
-            if self.entry(&key).is_some_and(|entry| entry.outdated.is_some() || entry.config_in_scope != in_scope) {
+            let entry = self.entry_mut(&key);
+            if is_first_sight && !same_settings && entry.current_status().is_none() {
+                // It was seen to need no state only because the Namespace that opts it in had not been read.
+                entry.evidence.accounted = false;
+            }
+            if !same_settings || entry.outdated.is_some() || entry.config_in_scope != in_scope {
                 self.outdate_config(&key, None);
             }
             self.account(&key);

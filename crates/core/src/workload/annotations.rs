@@ -2,7 +2,12 @@
 
 use std::borrow::Cow;
 
-use crate::{config::AnnotationNames, json::Raw, limits::Budget, text::truncate};
+use crate::{
+    config::{AnnotationNames, annotation},
+    json::Raw,
+    limits::Budget,
+    text::truncate,
+};
 
 /// Names and values.
 pub type Annotations = Vec<(String, String)>;
@@ -11,7 +16,9 @@ pub type Annotations = Vec<(String, String)>;
 const MAX_START_BYTES: usize = 64;
 
 fn relevant<'a>(annotations: Raw<'a>, names: &AnnotationNames) -> impl Iterator<Item = (Cow<'a, str>, Cow<'a, str>)> {
-    let known = annotations.fields().filter(|(name, _)| names.on_workloads().any(|known| known == name));
+    // Those of a Namespace are kept to be warned of.
+    let is_known = |name: &str| names.on_workloads().chain(annotation::ONLY_ON_NAMESPACES).any(|known| known == name);
+    let known = annotations.fields().filter(move |(name, _)| is_known(name));
     known.filter_map(|(name, value)| Some((name, value.text()?)))
 }
 

@@ -3,7 +3,7 @@
 //! An expression is compiled to a DFA over ASCII, as every name is ASCII. Matching then takes one step a byte, however
 //! the expression is written, and compiling stops at a limit of size.
 
-use std::{error::Error, fmt, sync::Arc};
+use std::{collections::BTreeSet, error::Error, fmt, sync::Arc};
 
 use regex_automata::{
     Anchored, Input,
@@ -16,6 +16,9 @@ use regex_syntax::hir::{Hir, Look};
 pub const MAX_EXPRESSIONS: usize = 50;
 
 const MAX_EXPRESSION_BYTES: usize = 1024;
+
+const NEVER_MATCHES: &str =
+    "can never match: a source is named without its namespace, in lower-case letters, digits, hyphens and dots";
 
 /// The most memory that one expression may compile to.
 const MAX_PROGRAM_BYTES: usize = 256 << 10;
@@ -74,6 +77,25 @@ impl Name {
         entry.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '.')
     }
 
+    /// Why an entry that looks like a name is probably a mistake.
+    pub(super) fn doubt_about_plain(entry: &str) -> Option<&'static str> {
+        if ["true", "false"].iter().any(|word| entry.eq_ignore_ascii_case(word)) {
+            return Some("is taken for the name of a source; this annotation lists names, and auto takes \"true\"");
+        }
+        let is_name = !entry.contains(|c: char| c.is_ascii_uppercase()) && entry.trim_matches('-') == entry;
+        if is_name { None } else { Some(NEVER_MATCHES) }
+    }
+
+    /// Why the expression that was read from this entry is probably a mistake.
+    pub(super) fn doubt_about_expression(&self, entry: &str) -> Option<&'static str> {
+        let Self::Expression(expression) = self else { return None };
+        let without_wildcards = entry.replace(".*", "");
+        if without_wildcards.contains('*') && Self::is_plain(&without_wildcards.replace('*', "")) {
+            return Some("looks like a glob, and is read as a regular expression; write .* in place of *");
+        }
+        if expression.matches_any_name() { None } else { Some(NEVER_MATCHES) }
+    }
+
     /// Whether it matches the whole of `name`.
     pub fn matches(&self, name: &str) -> bool {
         match self {
@@ -101,6 +123,28 @@ impl Name {
             Self::Plain(plain) => plain,
             Self::Expression(expression) => &expression.anchored,
         }
+    }
+}
+
+impl Expression {
+    /// Walks the automaton along the characters that a name can have, until it comes to a match.
+    fn matches_any_name(&self) -> bool {
+        let program = &*self.program;
+        let Ok(start) = program.start_state_forward(&Input::new("").anchored(Anchored::Yes)) else { return true };
+        let mut seen = BTreeSet::from([start]);
+        let mut open = vec![start];
+        while let Some(state) = open.pop() {
+            for byte in (b'a'..=b'z').chain(b'0'..=b'9').chain([b'-', b'.']) {
+                let next = program.next_state(state, byte);
+                if program.is_match_state(program.next_eoi_state(next)) {
+                    return true;
+                }
+                if seen.insert(next) {
+                    open.push(next);
+                }
+            }
+        }
+        false
     }
 }
 

@@ -1,74 +1,159 @@
-//! Reading annotation values, and noting those that cannot be read.
+//! Finding a setting on the workload or its Namespace, and noting the values that cannot be read.
 
-use std::{fmt::Display, str::FromStr};
+use std::fmt::Display;
 
-use jiff::SignedDuration;
-use strum::VariantNames;
+use super::{NamespaceSettings, values::describe_problem};
+use crate::config::annotation::INHERITED;
 
-use crate::{duration, text::printable};
+/// How many problems a workload's state lists.
+const MAX_PROBLEMS: usize = 10;
 
 pub(super) type Annotations<'a> = &'a [(String, String)];
 
-/// The annotations of a workload and of its pod template.
+/// Where a setting's value comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// An annotation of the workload.
+    Workload,
+    /// An annotation of its pod template.
+    Template,
+    /// An annotation of its Namespace.
+    Namespace,
+    /// The install's flag, or its default.
+    Flag,
+}
+
+/// The annotations of a workload, of its pod template and of its Namespace.
 pub(super) struct Reader<'a> {
     pub own: Annotations<'a>,
     pub template: Annotations<'a>,
+    /// `None` for a workload that takes nothing from there, as it is not opted in.
+    pub namespace: Option<&'a NamespaceSettings>,
     pub problems: Vec<String>,
+    /// The settings that were read from an annotation.
+    pub origins: Vec<(&'static str, Origin)>,
 }
 
 pub(super) fn find<'a>(annotations: Annotations<'a>, name: &str) -> Option<&'a str> {
     annotations.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
 }
 
-/// Go's `strconv.ParseBool`.
-pub fn boolean(text: &str) -> Option<bool> {
-    match text {
-        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
-        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
-        _ => None,
-    }
-}
-
 impl<'a> Reader<'a> {
     /// The workload's own value, else its pod template's. An empty value is none.
+    fn on_workload(&self, name: &str) -> Option<(Origin, &'a str)> {
+        let (origin, value) = match find(self.own, name) {
+            Some(value) => (Origin::Workload, value),
+            None => (Origin::Template, find(self.template, name)?),
+        };
+        let value = value.trim();
+        (!value.is_empty()).then_some((origin, value))
+    }
+
+    fn on_namespace(&self, name: &str) -> Option<&'a str> {
+        if INHERITED.contains(&name) { self.namespace?.get(name) } else { None }
+    }
+
+    fn is_enforced(&self, name: &str) -> bool {
+        self.namespace.is_some_and(|namespace| namespace.enforces(name))
+    }
+
+    /// The values that a setting has, the one that counts first.
+    fn values(&self, name: &str) -> impl Iterator<Item = (Origin, &'a str)> + use<'a> {
+        let own = if self.is_enforced(name) { None } else { self.on_workload(name) };
+        own.into_iter().chain(self.on_namespace(name).map(|value| (Origin::Namespace, value)))
+    }
+
+    /// The value that counts.
     pub fn get(&self, name: &str) -> Option<&'a str> {
-        find(self.own, name).or_else(|| find(self.template, name)).map(str::trim).filter(|value| !value.is_empty())
+        self.values(name).next().map(|(_, value)| value)
+    }
+
+    /// Where that value stands.
+    pub fn origin(&self, name: &str) -> Origin {
+        self.values(name).next().map_or(Origin::Flag, |(origin, _)| origin)
     }
 
     pub fn report(&mut self, name: &str, value: &str, what: impl Display) {
-        let shown = &value[..value.floor_char_boundary(80)];
-        let problem = format!("{name}: {shown:?}{} {what}", if shown.len() < value.len() { "..." } else { "" });
-        // A parser's message may quote the value.
-        let problem = printable(&problem).into_owned();
-        if self.problems.len() < 10 && !self.problems.contains(&problem) {
+        self.report_from(Origin::Workload, name, value, what);
+    }
+
+    pub fn report_from(&mut self, origin: Origin, name: &str, value: &str, what: impl Display) {
+        self.add_problem(describe_problem(origin, name, value, what));
+    }
+
+    pub fn add_problem(&mut self, problem: String) {
+        if self.problems.len() < MAX_PROBLEMS && !self.problems.contains(&problem) {
             self.problems.push(problem);
         }
     }
 
-    /// The parsed value. If it cannot be parsed, that is reported along with what happens `instead`.
+    /// The first value that can be parsed. One that cannot is reported, along with what happens `instead`.
     pub fn read<T, E: Display>(
         &mut self,
         name: &str,
         instead: &str,
         parse: impl Fn(&str) -> Result<T, E>,
     ) -> Option<T> {
-        let value = self.get(name)?;
-        parse(value).map_err(|error| self.report(name, value, format_args!("cannot be read: {error}; {instead}"))).ok()
+        let mut values = self.values(name).peekable();
+        while let Some((origin, value)) = values.next() {
+            let instead = if values.peek().is_some() { "the Namespace's value is used" } else { instead };
+            if let Some(parsed) = self.parse(origin, name, value, instead, &parse) {
+                return Some(parsed);
+            }
+        }
+        None
     }
 
-    pub fn duration(&mut self, name: &str, instead: &str) -> Option<SignedDuration> {
-        self.read(name, instead, duration::parse)
+    /// The same for a setting where a value that cannot be parsed must not give way to another.
+    pub fn read_strictly<T, E: Display>(
+        &mut self,
+        name: &str,
+        instead: &str,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Option<T> {
+        let (origin, value) = self.values(name).next()?;
+        self.parse(origin, name, value, instead, parse)
     }
 
-    pub fn choice<T: FromStr + VariantNames + Display>(&mut self, name: &str, default: T) -> T {
-        let parse = |text: &str| text.parse().map_err(|_| format!("expected one of {}", T::VARIANTS.join(", ")));
-        self.read(name, &format!("{default} is used"), parse).unwrap_or(default)
+    fn parse<T, E: Display>(
+        &mut self,
+        origin: Origin,
+        name: &str,
+        value: &str,
+        instead: &str,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Option<T> {
+        match parse(value) {
+            Ok(parsed) => {
+                self.note_origin(name, origin);
+                Some(parsed)
+            }
+            Err(error) => {
+                self.report_from(origin, name, value, format_args!("cannot be read: {error}; {instead}"));
+                None
+            }
+        }
     }
 
-    /// Reports the annotation, if it is there, as having no effect.
+    pub fn note_origin(&mut self, name: &str, origin: Origin) {
+        if let Some(setting) = INHERITED.into_iter().find(|setting| *setting == name) {
+            self.origins.push((setting, origin));
+        }
+    }
+
+    /// Reports the workload's annotation, if it has it, as having no effect.
     pub fn idle(&mut self, name: &str, why: &str) {
-        if let Some(value) = self.get(name) {
+        if let Some((_, value)) = self.on_workload(name) {
             self.report(name, value, format_args!("has no effect {why}"));
+        }
+    }
+
+    /// Reports each annotation with which the workload tries to override what its Namespace enforces.
+    pub fn report_overrides(&mut self) {
+        for name in INHERITED {
+            if self.is_enforced(name) && self.on_workload(name).map(|(_, value)| value) != self.on_namespace(name) {
+                self.idle(name, "here, since reloader.rs/enforce on the Namespace covers it");
+            }
         }
     }
 }

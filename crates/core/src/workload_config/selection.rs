@@ -5,15 +5,17 @@ use std::{collections::BTreeSet, sync::Arc};
 use reloader_api::SourceKind;
 
 use super::{
+    NamespaceSettings,
     names::{MAX_EXPRESSIONS, Name},
-    reader::{Reader, boolean, find},
+    reader::{Origin, Reader, find},
+    values::{boolean, list},
 };
 use crate::{
     config::OperatorConfig,
     digest::Digest,
     limits::MAX_LIST_ENTRIES,
     source::{Flags, SourceKey},
-    text::MAX_NAME_BYTES,
+    text::{MAX_NAME_BYTES, is_object_name},
     workload::{Template, Use, find_use},
 };
 
@@ -48,6 +50,8 @@ pub enum Rule {
     Auto,
     /// The pod uses it, and the `auto` annotation of its kind is true.
     TypedAuto,
+    /// The pod uses it, and an `auto` annotation of the Namespace is true.
+    NamespaceAuto,
     /// The pod uses it, and `--auto-reload-all` is set.
     AutoAll,
     /// The pod uses it, the workload has `search`, and the source has `match`.
@@ -69,12 +73,45 @@ pub enum Unwatched {
     NoMatch,
 }
 
-fn list(text: &str) -> impl Iterator<Item = &str> {
-    text.split(',').map(str::trim).filter(|entry| !entry.is_empty())
+/// What opts in a workload that has no `auto` annotation of its own.
+#[derive(Clone, Copy, Default)]
+pub(super) struct AutoDefaults<'a> {
+    pub namespace: Option<&'a NamespaceSettings>,
+    pub flag: bool,
+}
+
+fn is_true(reader: &mut Reader, origin: Origin, name: &str, value: &str) -> bool {
+    if !value.is_empty() && boolean(value).is_none() {
+        reader.report_from(origin, name, value, "is not a boolean and counts as false; write \"true\"");
+    }
+    boolean(value) == Some(true)
+}
+
+/// The workload's own `auto` annotations decide if it has any, else the Namespace's, else the flag. `names` and `own`
+/// hold the general annotation, and then that of one kind of source.
+fn auto_rule(reader: &mut Reader, names: [&str; 2], own: [&str; 2], defaults: AutoDefaults) -> Option<Rule> {
+    let inherited = names.map(|name| defaults.namespace.map_or("", |namespace| namespace.get_verbatim(name)));
+    let (origin, values, rules) = if own != [""; 2] {
+        (Origin::Workload, own, [Rule::Auto, Rule::TypedAuto])
+    } else if inherited != [""; 2] {
+        (Origin::Namespace, inherited, [Rule::NamespaceAuto; 2])
+    } else {
+        return defaults.flag.then_some(Rule::AutoAll);
+    };
+    match (is_true(reader, origin, names[0], values[0]), is_true(reader, origin, names[1], values[1])) {
+        (true, _) => Some(rules[0]),
+        (_, true) => Some(rules[1]),
+        _ => None,
+    }
 }
 
 impl Typed {
-    fn read(kind: SourceKind, reader: &mut Reader, operator_config: &OperatorConfig, auto_all: bool) -> Option<Self> {
+    fn read(
+        kind: SourceKind,
+        reader: &mut Reader,
+        operator_config: &OperatorConfig,
+        defaults: AutoDefaults,
+    ) -> Option<Self> {
         let names = &operator_config.annotations;
         let typed = operator_config.annotations.typed(kind);
         let opt_ins = [typed.named, &names.search, &names.auto, typed.auto];
@@ -82,17 +119,7 @@ impl Typed {
             if opt_ins.iter().any(|name| find(reader.own, name).is_some()) { reader.own } else { reader.template };
         let [named, search, auto, typed_auto] = opt_ins.map(|name| find(from, name).unwrap_or_default());
 
-        let mut is_true = |name: &str, value: &str| {
-            if !value.is_empty() && boolean(value).is_none() {
-                reader.report(name, value, "is not a boolean and counts as false; write \"true\"");
-            }
-            boolean(value) == Some(true)
-        };
-        let auto = match (is_true(&names.auto, auto), is_true(typed.auto, typed_auto)) {
-            (true, _) => Some(Rule::Auto),
-            (_, true) => Some(Rule::TypedAuto),
-            _ => (auto_all && auto.is_empty() && typed_auto.is_empty()).then_some(Rule::AutoAll),
-        };
+        let auto = auto_rule(reader, [&names.auto, typed.auto], [auto, typed_auto], defaults);
         if !matches!(search, "" | "true") && boolean(search) != Some(false) {
             reader.report(&names.search, search, "counts as false; only \"true\" turns it on");
         }
@@ -117,6 +144,9 @@ impl Typed {
             return Some(selected);
         }
         selected.excluded = list(excluded).map(str::to_owned).collect();
+        for entry in list(excluded).filter(|entry| !is_object_name(entry)) {
+            reader.report(typed.exclude, entry, "can never match: this annotation takes exact names");
+        }
         let sharing = list(named).filter(|entry| !Name::is_plain(entry)).count();
         let mut expressions = 0;
         for entry in list(named) {
@@ -125,6 +155,9 @@ impl Typed {
                 continue;
             }
             if Name::is_plain(entry) {
+                if let Some(doubt) = Name::doubt_about_plain(entry) {
+                    reader.report(typed.named, entry, doubt);
+                }
                 selected.names.insert(entry.to_owned());
                 selected.patterns.extend(entry.contains('.').then(|| Name::Plain(entry.to_owned())));
                 continue;
@@ -139,7 +172,12 @@ impl Typed {
                 continue;
             }
             match Name::parse(entry, sharing) {
-                Ok(pattern) => selected.patterns.push(pattern),
+                Ok(pattern) => {
+                    if let Some(doubt) = pattern.doubt_about_expression(entry) {
+                        reader.report(typed.named, entry, doubt);
+                    }
+                    selected.patterns.push(pattern);
+                }
                 Err(why) => reader.report(typed.named, entry, format_args!("{why}; the other entries still count")),
             }
         }
@@ -155,14 +193,14 @@ impl Selection {
     pub(super) fn read(
         reader: &mut Reader,
         operator_config: &OperatorConfig,
-        auto_all: bool,
+        defaults: AutoDefaults,
         template: Option<&Template>,
     ) -> Self {
         let kinds: Vec<_> = operator_config
             .scope
             .sources
             .iter()
-            .filter_map(|kind| Typed::read(*kind, reader, operator_config, auto_all))
+            .filter_map(|kind| Typed::read(*kind, reader, operator_config, defaults))
             .collect();
         let uses = match template {
             Some(template) if !kinds.is_empty() => template.uses.clone(),

@@ -40,7 +40,9 @@ pub(super) struct Unreadable;
 impl Window {
     /// Each of the three parts comes from its annotation, else from its flag.
     pub(super) fn read(reader: &mut Reader, operator_config: &OperatorConfig) -> Result<Option<Self>, Unreadable> {
-        let Some(cron) = reader.get(WINDOW).or(operator_config.window.as_deref()).filter(|cron| *cron != ALWAYS) else {
+        let cron = reader.get(WINDOW).or(operator_config.window.as_deref());
+        let Some(cron) = cron.filter(|cron| !cron.eq_ignore_ascii_case(ALWAYS)) else {
+            reader.note_origin(WINDOW, reader.origin(WINDOW));
             for name in [WINDOW_DURATION, WINDOW_TIMEZONE] {
                 reader.idle(name, &format!("without {WINDOW}"));
             }
@@ -86,7 +88,7 @@ fn part<T>(
     parse: impl Fn(&str) -> Result<T, String>,
     default: impl FnOnce() -> Option<T>,
 ) -> Option<T> {
-    if reader.get(name).is_some() { reader.read(name, "reloads are held", parse) } else { default() }
+    if reader.get(name).is_some() { reader.read_strictly(name, "reloads are held", parse) } else { default() }
 }
 
 fn zone(name: &str) -> Result<TimeZone, String> {

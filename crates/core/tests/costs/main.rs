@@ -219,9 +219,12 @@ fn any_object_is_projected_and_read_within_a_budget_of_work_and_memory() {
             let projected = Object::parse(&resource, json.as_bytes(), &operator_config, Some(&key));
             let projected = projected.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
             let config = match &projected {
-                Object::Workload(workload) => {
-                    Some(WorkloadConfig::read(&operator_config, workload, workload.template.as_deref()))
-                }
+                Object::Workload(workload) => Some(WorkloadConfig::read(
+                    &operator_config,
+                    workload,
+                    workload.template.as_deref(),
+                    &Default::default(),
+                )),
                 _ => None,
             };
             kept = Some((projected, config));
@@ -253,8 +256,12 @@ fn nothing_is_compiled_for_a_workload_that_is_out_of_scope_or_not_opted_in() {
     let window = json!({ "reloader.rs/window": "0 2 * * *" });
     let both = json!({ "reloader.rs/window": "0 2 * * *", "configmap.reloader.stakater.com/reload": "app-.*" });
 
+    let in_scope = |operator_config: &OperatorConfig, workload: &Workload, template: Option<&Template>| {
+        WorkloadConfig::read(operator_config, workload, template, &Default::default())
+    };
+
     // A schedule alone has a table of 5,000 years.
-    assert!(cost_of(both.clone(), WorkloadConfig::read) > 10_000);
+    assert!(cost_of(both.clone(), in_scope) > 10_000);
     assert!(cost_of(both, WorkloadConfig::out_of_scope) < 3000);
-    assert!(cost_of(window, WorkloadConfig::read) < 3000);
+    assert!(cost_of(window, in_scope) < 3000);
 }

@@ -75,6 +75,7 @@ impl Desk {
             version: 1,
         };
         desk.list_everything();
+        desk.namespace(&[], &[]);
         desk
     }
 

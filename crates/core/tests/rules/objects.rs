@@ -105,7 +105,7 @@ impl Manifest {
     pub fn config_under(&self, operator_config: &OperatorConfig) -> WorkloadConfig {
         let workload =
             Workload::parse(&self.kind, self.json.to_string().as_bytes(), &operator_config.annotations).unwrap();
-        WorkloadConfig::read(operator_config, &workload, workload.template.as_deref())
+        WorkloadConfig::read(operator_config, &workload, workload.template.as_deref(), &Default::default())
     }
 
     pub fn config(&self) -> WorkloadConfig {

@@ -23,7 +23,10 @@ fn durations_follow_go() {
     }
     assert_eq!(duration::parse("1ms1us1µs1μs1ns"), Ok(SignedDuration::from_nanos(1_003_001)));
     for text in ["", "5", "s", ".s", "1d", "1H", "1h 30m", "1h30", "1.2.3s", "--1s", "1e3s"] {
-        assert_eq!(duration::parse(text), Err(DurationError::Syntax), "{text}");
+        assert_eq!(duration::parse_go(text), Err(DurationError::GoSyntax), "{text}");
+    }
+    for (text, hours) in [("1d", 24), (" 1D12H ", 36), ("0.5d", 12)] {
+        assert_eq!(duration::parse(text), Ok(SignedDuration::from_hours(hours)), "{text}");
     }
     assert_eq!(duration::parse("-1s"), Err(DurationError::Negative));
     assert_eq!(duration::parse("9223372036854775807ns"), Ok(SignedDuration::from_nanos(i64::MAX)));

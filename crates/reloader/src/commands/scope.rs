@@ -1,7 +1,7 @@
 //! The operator's verdict on a namespace, from what the user may read, and in words.
 
 use reloader_core::{
-    config::Scope,
+    config::{OperatorConfig, Scope},
     namespace::{Exclusion, NamespaceInfo, NamespaceScope},
 };
 use serde_json::{Value, json};
@@ -10,9 +10,13 @@ use super::{cluster::Cluster, error::CliError, finding::Finding};
 
 /// Judges the namespace `name`. `metadata` is that of its Namespace, if the user may read it.
 pub fn of(scope: &Scope, name: &str, metadata: Option<&Value>) -> NamespaceScope {
-    let parse =
-        |metadata: &Value| NamespaceInfo::parse(json!({ "metadata": metadata }).to_string().as_bytes(), scope).ok();
-    NamespaceScope::of(scope, name, metadata.and_then(parse).as_ref())
+    let operator_config = OperatorConfig { scope: scope.clone(), ..OperatorConfig::default() };
+    NamespaceScope::of(scope, name, metadata.and_then(|metadata| parse(metadata, &operator_config)).as_ref())
+}
+
+/// Projects a Namespace from its metadata.
+pub fn parse(metadata: &Value, operator_config: &OperatorConfig) -> Option<NamespaceInfo> {
+    NamespaceInfo::parse(json!({ "metadata": metadata }).to_string().as_bytes(), operator_config).ok()
 }
 
 /// Whether the operator watches a namespace, and which flag says so.

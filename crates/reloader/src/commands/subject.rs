@@ -45,6 +45,7 @@ impl Subject {
         kind: &Arc<Kind>,
         object: Value,
         template_source: Option<&Value>,
+        namespace: Value,
         install: Rc<Install>,
     ) -> Result<Self, DecodeError> {
         let operator_config = &install.operator_config;
@@ -57,6 +58,7 @@ impl Subject {
             operator_config,
             &workload,
             Template::parse(template.to_string().as_bytes(), &operator_config.annotations).as_ref(),
+            &scope::parse(&namespace, operator_config).unwrap_or_default().settings,
         );
         Ok(Self {
             object,
@@ -67,7 +69,7 @@ impl Subject {
             install,
             in_scope: Finding::yes(""),
             namespace_scope: NamespaceScope::Inside { held: false },
-            namespace: Value::Null,
+            namespace,
         })
     }
 
@@ -154,21 +156,25 @@ impl Cluster {
         let install = self.install_for(&namespace, state.as_ref()).await?;
         let watched_kind =
             install.operator_config.scope.kinds.iter().find(|it| it.describes(&kind.reference(""))).cloned();
-        let mut subject = Subject::read(watched_kind.as_ref().unwrap_or(kind), object, None, install)?;
-        if let Some(name) = &subject.workload.template_ref {
-            let template_source =
-                self.get(&Collection::new("apps/v1", "deployments").within(&namespace), name, full_object).await?;
-            let template_source = template_source.unwrap_or_default();
-            subject = Subject::read(&subject.workload.kind, subject.object, Some(&template_source), subject.install)?;
-        }
         let metadata = self.namespace_metadata(&namespace).await?;
+        let read = |object, template_source| {
+            let kind = watched_kind.as_ref().unwrap_or(kind);
+            Subject::read(kind, object, template_source, metadata.clone().unwrap_or_default(), install.clone())
+        };
+        let mut subject = read(object, None)?;
+        let template_source;
+        if let Some(name) = &subject.workload.template_ref {
+            let deployments = Collection::new("apps/v1", "deployments").within(&namespace);
+            template_source = self.get(&deployments, name, full_object).await?.unwrap_or_default();
+            subject = read(subject.object, Some(&template_source))?;
+        }
         let watched = &subject.operator_config().scope;
         let namespace_scope = scope::of(watched, &namespace, metadata.as_ref());
         let in_scope = match watched_kind {
             Some(_) => scope::describe(watched, namespace_scope),
             None => unwatched_kind(kind),
         };
-        Ok(Subject { state, in_scope, namespace_scope, namespace: metadata.unwrap_or_default(), ..subject })
+        Ok(Subject { state, in_scope, namespace_scope, ..subject })
     }
 }
 
@@ -179,6 +185,7 @@ impl Subject {
         let kind = Arc::new(Kind::known().next().unwrap());
         let metadata = serde_json::json!({ "name": "web", "resourceVersion": "1", "annotations": annotations });
         let install = Install { name: None, operator_config, published: true, running: Finding::yes("") };
-        Self::read(&kind, serde_json::json!({ "metadata": metadata, "spec": spec }), None, install.into()).unwrap()
+        Self::read(&kind, serde_json::json!({ "metadata": metadata, "spec": spec }), None, Value::Null, install.into())
+            .unwrap()
     }
 }

@@ -156,6 +156,7 @@ impl Subject {
             Rule::Named => format!("named in {}", names.typed(kind).named),
             Rule::Auto => format!("used by the pod, with {}", names.auto),
             Rule::TypedAuto => format!("used by the pod, with {}", names.typed(kind).auto),
+            Rule::NamespaceAuto => "used by the pod, with an auto annotation on the Namespace".to_owned(),
             Rule::AutoAll => "used by the pod, with the operator's --auto-reload-all".to_owned(),
             Rule::Search => format!("used by the pod, with {} and {}", names.search, names.search_match),
         }

@@ -89,10 +89,17 @@ pub(super) struct Timing {
     /// The time zone of the windows
     #[arg(long, value_name = "ZONE", default_value = "UTC", value_parser = Window::timezone)]
     pub window_timezone: String,
-    /// When an unfinished rollout counts as failed
+    /// How long a rollout may go without progress before it counts as failed
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = values::positive_duration)]
     #[arg(allow_hyphen_values = true)]
     pub rollout_timeout: SignedDuration,
+    /// How long the new pods must stay ready before a reload is complete
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration::parse)]
+    #[arg(allow_hyphen_values = true)]
+    pub soak: SignedDuration,
+    /// The stage of every namespace that has no reloader.rs/stage; without it, they take no part in stages
+    #[arg(long, value_name = "N", value_parser = values::stage, allow_hyphen_values = true)]
+    pub stage: Option<i64>,
     /// Record changes and hold every reload: a change freeze
     #[arg(long, switch = false)]
     pub hold: bool,

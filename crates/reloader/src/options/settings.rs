@@ -94,6 +94,8 @@ impl Options {
             window_duration: timing.window_duration,
             window_timezone: timing.window_timezone,
             rollout_timeout: timing.rollout_timeout,
+            soak: timing.soak,
+            stage: timing.stage,
             dry_run: reloads.dry_run,
             webhook: webhook.is_some(),
             hold: timing.hold,

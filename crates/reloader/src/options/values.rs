@@ -1,14 +1,10 @@
 //! Reading the values of flags. Each error says what the flag takes.
 
-use std::{
-    net::{Ipv6Addr, SocketAddr, ToSocketAddrs},
-    str::FromStr,
-};
+use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
 
-use jiff::SignedDuration;
 use reloader_api::SourceKind;
+pub use reloader_core::workload_config::values::{choice, count, positive_duration, stage};
 use reloader_core::{
-    duration,
     kind::Family,
     selector::{Selector, is_label_key},
     workload_config,
@@ -26,24 +22,11 @@ fn unquoted(text: &str) -> &str {
 }
 
 pub fn list<T>(item: fn(&str) -> Result<T, String>) -> impl Fn(&str) -> Result<List<T>, String> + Clone {
-    move |text| text.split(',').map(unquoted).filter(|text| !text.is_empty()).map(item).collect()
+    move |text| workload_config::values::list(text).map(unquoted).filter(|text| !text.is_empty()).map(item).collect()
 }
 
 pub fn boolean(text: &str) -> Result<bool, &'static str> {
     workload_config::boolean(text).ok_or("expected true or false")
-}
-
-pub fn choice<T: FromStr + strum::VariantNames>(text: &str) -> Result<T, String> {
-    text.parse().map_err(|_| format!("expected one of {}", T::VARIANTS.join(", ")))
-}
-
-pub fn count(text: &str) -> Result<usize, &'static str> {
-    text.parse().map_err(|_| "expected a whole number, 0 or more")
-}
-
-pub fn positive_duration(text: &str) -> Result<SignedDuration, String> {
-    let duration = duration::parse(text).map_err(|error| error.to_string())?;
-    if duration.is_zero() { Err("expected a duration above zero".to_owned()) } else { Ok(duration) }
 }
 
 fn is_dns_label(text: &str) -> bool {

@@ -45,7 +45,7 @@ impl Sender<'_> {
     async fn find_namespace(&self) -> Result<Option<NamespaceInfo>, ApiError> {
         let api = &self.operator.api;
         let body = api.get(&Collection::namespaces(), self.namespace()).await?;
-        let info = body.map(|body| NamespaceInfo::parse(&body, &self.operator.config().scope)).transpose();
+        let info = body.map(|body| NamespaceInfo::parse(&body, self.operator.config())).transpose();
         info.map_err(|error| api.undecodable(Verb::Get, &Collection::namespaces(), error))
     }
 }
