@@ -180,6 +180,11 @@ spec:
                       - WorkloadUnreadable
                       - MarkerChanged
                       - UnknownStandIn
+                      - Soaking
+                      - RolloutBlocked
+                      - KeptCopy
+                      - WaitingForStage
+                      - WaitingForWorkload
                       type: string
                     status:
                       description: "`True` or `False`."
@@ -339,6 +344,11 @@ spec:
                     - WorkloadUnreadable
                     - MarkerChanged
                     - UnknownStandIn
+                    - Soaking
+                    - RolloutBlocked
+                    - KeptCopy
+                    - WaitingForStage
+                    - WaitingForWorkload
                     type: string
                 required:
                 - message
@@ -363,6 +373,10 @@ spec:
                       The value of the Deployment's `paused-at` annotation, which tells this pause
                       from another.
                     type: string
+                  period:
+                    description: The `pause-period` that gave the deadline. Another one moves it.
+                    nullable: true
+                    type: string
                 required:
                 - deadline
                 - pausedAt
@@ -376,10 +390,20 @@ spec:
                     items:
                       description: A change of one source.
                       properties:
+                        at:
+                          description: When it did.
+                          format: date-time
+                          nullable: true
+                          type: string
                         digest:
                           description: The digest of its new content.
                           nullable: true
                           type: string
+                        keptCopy:
+                          description: >-
+                            An immutable source was recreated, so a new pod may read the copy that its
+                            kubelet keeps of the old one.
+                          type: boolean
                         keys:
                           description: The first 20 keys that changed, where that is known.
                           items:
@@ -391,6 +415,10 @@ spec:
                           - ConfigMap
                           - Secret
                           - SecretProviderClass
+                          type: string
+                        manager:
+                          description: The field manager that made the change, where managedFields show it.
+                          nullable: true
                           type: string
                         name:
                           description: The source's name.
@@ -416,6 +444,38 @@ spec:
                   digest:
                     description: One digest over all the changes, which shows when there is another.
                     type: string
+                  failures:
+                    description: >-
+                      The first 20 rollouts that failed on the same content. They count towards a
+                      halt even once their workloads are gone.
+                    items:
+                      description: Another workload's rollout that failed on content which this one waits for.
+                      properties:
+                        digest:
+                          description: >-
+                            The digest of the content in this state's own namespace. Other content is not
+                            halted.
+                          nullable: true
+                          type: string
+                        namespace:
+                          description: The namespace of that workload.
+                          type: string
+                        source:
+                          description: The source, as `Kind/name`.
+                          type: string
+                        state:
+                          description: The name of its state.
+                          type: string
+                        stateUid:
+                          description: The UID of its state.
+                          type: string
+                      required:
+                      - namespace
+                      - source
+                      - state
+                      - stateUid
+                      type: object
+                    type: array
                   lastChangeAt:
                     description: When the latest change was seen.
                     format: date-time
@@ -457,7 +517,15 @@ spec:
                     - WorkloadUnreadable
                     - MarkerChanged
                     - UnknownStandIn
+                    - Soaking
+                    - RolloutBlocked
+                    - KeptCopy
+                    - WaitingForStage
+                    - WaitingForWorkload
                     type: string
+                  recovery:
+                    description: The changes came after a failed reload, so they go ahead of the queue.
+                    type: boolean
                   since:
                     description: When the first change was seen.
                     format: date-time
@@ -517,20 +585,48 @@ spec:
                 - WorkloadUnreadable
                 - MarkerChanged
                 - UnknownStandIn
+                - Soaking
+                - RolloutBlocked
+                - KeptCopy
+                - WaitingForStage
+                - WaitingForWorkload
                 type: string
               reload:
                 description: The reload that is under way, or that failed or was reverted.
                 nullable: true
                 properties:
+                  changedAt:
+                    description: >-
+                      When the last of its changes had been made. A pod that was created before then
+                      is stale.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  changedVersion:
+                    description: >-
+                      The same moment as a resourceVersion, for pods that were created at about that
+                      time.
+                    nullable: true
+                    type: string
                   changes:
                     description: The first 20 changes that it carries.
                     items:
                       description: A change of one source.
                       properties:
+                        at:
+                          description: When it did.
+                          format: date-time
+                          nullable: true
+                          type: string
                         digest:
                           description: The digest of its new content.
                           nullable: true
                           type: string
+                        keptCopy:
+                          description: >-
+                            An immutable source was recreated, so a new pod may read the copy that its
+                            kubelet keeps of the old one.
+                          type: boolean
                         keys:
                           description: The first 20 keys that changed, where that is known.
                           items:
@@ -542,6 +638,10 @@ spec:
                           - ConfigMap
                           - Secret
                           - SecretProviderClass
+                          type: string
+                        manager:
+                          description: The field manager that made the change, where managedFields show it.
+                          nullable: true
                           type: string
                         name:
                           description: The source's name.
@@ -568,8 +668,8 @@ spec:
                     type: string
                   deadline:
                     description: >-
-                      When the rollout counts as failed. Absent while it waits for a pause or for a
-                      person.
+                      When the rollout counts as failed, or the soak ends. Absent while it waits for
+                      a pause or for a person.
                     format: date-time
                     nullable: true
                     type: string
@@ -640,6 +740,16 @@ spec:
                     format: int64
                     nullable: true
                     type: integer
+                  progress:
+                    description: A number that grows as the rollout gets on, as it was at `progressAt`.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  progressAt:
+                    description: When the rollout last made progress. In a soak, when the last pod became ready.
+                    format: date-time
+                    nullable: true
+                    type: string
                   reason:
                     description: Why it is at that stage.
                     enum:
@@ -674,6 +784,62 @@ spec:
                     - WorkloadUnreadable
                     - MarkerChanged
                     - UnknownStandIn
+                    - Soaking
+                    - RolloutBlocked
+                    - KeptCopy
+                    - WaitingForStage
+                    - WaitingForWorkload
+                    type: string
+                  recovery:
+                    description: It follows a failed reload, so no window holds it up.
+                    type: boolean
+                  releasedPast:
+                    description: >-
+                      Why something is so. Conditions, Events and metric labels all take their
+                      reasons from this list.
+                    enum:
+                    - Watching
+                    - Reloaded
+                    - Absorbed
+                    - Notified
+                    - Skipped
+                    - Debouncing
+                    - Cooldown
+                    - OutsideWindow
+                    - Held
+                    - Flapping
+                    - Queued
+                    - Halted
+                    - Reloading
+                    - Paused
+                    - Resumed
+                    - RollingOut
+                    - PausedByUser
+                    - ManualRollout
+                    - DisruptionBudget
+                    - ReloadFail
+                    - RolloutFailed
+                    - RolloutTimedOut
+                    - Reverted
+                    - InvalidAnnotation
+                    - TooManySources
+                    - NoPodTemplate
+                    - SourcesUnreadable
+                    - OwnedByOtherInstall
+                    - WorkloadUnreadable
+                    - MarkerChanged
+                    - UnknownStandIn
+                    - Soaking
+                    - RolloutBlocked
+                    - KeptCopy
+                    - WaitingForStage
+                    - WaitingForWorkload
+                    nullable: true
+                    type: string
+                  slotSince:
+                    description: When it took its slot, unless that was at `startedAt`.
+                    format: date-time
+                    nullable: true
                     type: string
                   stage:
                     description: How far it is.
@@ -694,10 +860,20 @@ spec:
                     items:
                       description: A change of one source.
                       properties:
+                        at:
+                          description: When it did.
+                          format: date-time
+                          nullable: true
+                          type: string
                         digest:
                           description: The digest of its new content.
                           nullable: true
                           type: string
+                        keptCopy:
+                          description: >-
+                            An immutable source was recreated, so a new pod may read the copy that its
+                            kubelet keeps of the old one.
+                          type: boolean
                         keys:
                           description: The first 20 keys that changed, where that is known.
                           items:
@@ -709,6 +885,10 @@ spec:
                           - ConfigMap
                           - Secret
                           - SecretProviderClass
+                          type: string
+                        manager:
+                          description: The field manager that made the change, where managedFields show it.
+                          nullable: true
                           type: string
                         name:
                           description: The source's name.
@@ -783,6 +963,9 @@ spec:
                       items:
                         type: string
                       type: array
+                    immutable:
+                      description: The source was immutable, so a kubelet may keep its copy after it is recreated.
+                      type: boolean
                     keyDigests:
                       additionalProperties:
                         type: string

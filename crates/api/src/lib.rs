@@ -22,7 +22,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 
 pub use reason::Reason;
-pub use reload::{Marker, MarkerPlace, Method, Outcome, PastReload, Pending, Reload, Stage};
+pub use reload::{FailedRollout, Marker, MarkerPlace, Method, Outcome, PastReload, Pending, Reload, Stage};
 pub use source::{Change, ChangeType, KeySubset, SourceKind, SourceRecord};
 pub use spec::{Install, ReloadState, ReloadStateSpec, Skip, WorkloadRef};
 pub use status::{Condition, Damping, Handled, Obstacle, Pause, Phase, ReloadStateStatus};

@@ -64,9 +64,9 @@ pub enum Reason {
     DisruptionBudget,
     /// A request of the reload failed or was refused. It is tried again.
     ReloadFail,
-    /// The workload reports that the rollout failed.
+    /// The workload reports that the rollout failed, or a new pod cannot run.
     RolloutFailed,
-    /// The rollout did not finish in time.
+    /// The rollout made no progress in time.
     RolloutTimedOut,
     /// Another writer undid the reload.
     Reverted,
@@ -86,4 +86,15 @@ pub enum Reason {
     MarkerChanged,
     /// A Job looks like a stand-in, and nothing shows that this install made it.
     UnknownStandIn,
+    /// Every pod has been replaced, and the new ones must stay ready for a while.
+    Soaking,
+    /// The rollout did not finish in time, for a cause that is not the content: a pod cannot be scheduled or pulled, or
+    /// an old one does not go.
+    RolloutBlocked,
+    /// An immutable source was recreated, so new pods may have read the copy that a kubelet keeps of the old one.
+    KeptCopy,
+    /// Waiting for the same change to finish in a lower stage.
+    WaitingForStage,
+    /// Waiting for a workload that comes first, or for the workload's own canary.
+    WaitingForWorkload,
 }

@@ -27,6 +27,29 @@ pub struct Pending {
     /// When the wait ends, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Timestamp>,
+    /// The changes came after a failed reload, so they go ahead of the queue.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub recovery: bool,
+    /// The first 20 rollouts that failed on the same content. They count towards a halt even once their workloads are gone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<FailedRollout>,
+}
+
+/// Another workload's rollout that failed on content which this one waits for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FailedRollout {
+    /// The namespace of that workload.
+    pub namespace: String,
+    /// The name of its state.
+    pub state: String,
+    /// The UID of its state.
+    pub state_uid: String,
+    /// The source, as `Kind/name`.
+    pub source: String,
+    /// The digest of the content in this state's own namespace. Other content is not halted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
 }
 
 /// A reload that was decided and has not completed. It is stored before the workload is touched.
@@ -61,7 +84,7 @@ pub struct Reload {
     /// The workload's generation once it carried the reload. An older status says nothing about it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub generation: Option<i64>,
-    /// When the rollout counts as failed. Absent while it waits for a pause or for a person.
+    /// When the rollout counts as failed, or the soak ends. Absent while it waits for a pause or for a person.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Timestamp>,
     /// For an absorbed change, the digest of the pod template whose rollout carries it. For a marker, that of the
@@ -74,6 +97,27 @@ pub struct Reload {
     /// For an eviction, the number of pods at the cutoff. Used when the workload does not say how many it wants.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pods: Option<i64>,
+    /// When the last of its changes had been made. A pod that was created before then is stale.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed_at: Option<Timestamp>,
+    /// The same moment as a resourceVersion, for pods that were created at about that time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed_version: Option<String>,
+    /// A number that grows as the rollout gets on, as it was at `progressAt`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<i64>,
+    /// When the rollout last made progress. In a soak, when the last pod became ready.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress_at: Option<Timestamp>,
+    /// When it took its slot, unless that was at `startedAt`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slot_since: Option<Timestamp>,
+    /// It follows a failed reload, so no window holds it up.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub recovery: bool,
+    /// The wait that a user released it past.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub released_past: Option<Reason>,
 }
 
 /// How pods get new content.

@@ -70,6 +70,9 @@ pub struct SourceRecord {
     /// The pods were restarted without the deleted source, so its return is a change whatever its content.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub deletion_applied: bool,
+    /// The source was immutable, so a kubelet may keep its copy after it is recreated.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub immutable: bool,
     /// For a SecretProviderClass, the digests before this one, which slow pods may still report.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier_digests: Vec<String>,
@@ -115,6 +118,15 @@ pub struct Change {
     /// The first 20 keys that changed, where that is known.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<String>,
+    /// The field manager that made the change, where managedFields show it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manager: Option<String>,
+    /// When it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at: Option<Timestamp>,
+    /// An immutable source was recreated, so a new pod may read the copy that its kubelet keeps of the old one.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub kept_copy: bool,
 }
 
 impl fmt::Display for Change {
@@ -125,6 +137,10 @@ impl fmt::Display for Change {
             (ChangeType::Changed, [key]) => write!(f, "changed (key {key})"),
             (ChangeType::Changed, keys) => write!(f, "changed (keys {})", keys.join(", ")),
             (other, _) => write!(f, "was {other}"),
+        }?;
+        match self.manager.as_ref().zip(self.at) {
+            Some((manager, at)) => write!(f, " by {manager:?} at {at}"),
+            None => Ok(()),
         }
     }
 }

@@ -103,6 +103,9 @@ pub struct Pause {
     pub paused_at: String,
     /// When it ends.
     pub deadline: Timestamp,
+    /// The `pause-period` that gave the deadline. Another one moves it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub period: Option<String>,
 }
 
 /// A request that failed or was refused.

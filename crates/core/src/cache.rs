@@ -8,7 +8,8 @@ use reloader_api::Install;
 use crate::{
     config::OperatorConfig,
     index::Index,
-    scheduler::Scheduler,
+    pods::{ObservedPod, PodCache, PodEvent, PodWatch},
+    scheduler::{RunEnd, Scheduler},
     snapshot::{SlotDecision, SlotRequest, Snapshot},
     state::Key,
     watermark::{Tracker, Watermark},
@@ -21,13 +22,15 @@ pub struct Cache {
     index: Index,
     scheduler: Scheduler,
     watermark: Tracker,
+    pub(crate) pods: PodCache,
 }
 
 impl Cache {
     /// An empty cache.
     pub fn new(config: Arc<OperatorConfig>, install: Arc<Install>) -> Self {
         let index = Index::new(config.clone(), install);
-        Self { scheduler: Scheduler::new(config.clone()), watermark: Tracker::default(), index, config }
+        let pods = PodCache::new(!config.scope.namespaces.is_empty());
+        Self { scheduler: Scheduler::new(config.clone()), watermark: Tracker::default(), index, pods, config }
     }
 
     /// The index, to read.
@@ -39,9 +42,7 @@ impl Cache {
     pub fn update<T>(&mut self, change: impl FnOnce(&mut Index) -> T) -> T {
         let result = change(&mut self.index);
         for key in self.index.take_changed_states() {
-            if self.config.is_scheduled() {
-                self.scheduler.state_changed(&key, &mut self.index);
-            }
+            self.scheduler.state_changed(&key, &mut self.index);
         }
         result
     }
@@ -56,6 +57,7 @@ impl Cache {
     /// Forgets every object, and waits for each feed to list again.
     pub fn clear(&mut self) {
         self.index.clear();
+        self.pods.clear();
         self.scheduler = Scheduler::new(self.config.clone());
     }
 
@@ -63,13 +65,46 @@ impl Cache {
     pub fn snapshot(&self, key: &Key) -> Snapshot {
         let mut snapshot = self.index.snapshot(key);
         self.watermark.add_evidence(&mut snapshot.subject);
+        if let Some(workload) = &snapshot.subject.workload {
+            snapshot.pods = self.pods.get(key, workload);
+        }
         snapshot
+    }
+
+    /// Whether a flag or a Namespace makes workloads wait for each other.
+    pub fn is_scheduled(&self) -> bool {
+        self.config.is_scheduled() || self.index.has_scheduled_namespace()
+    }
+
+    /// The watches of pods that are to run. There is none while no reload is unfinished.
+    pub fn pod_watches(&self) -> impl Iterator<Item = &PodWatch> {
+        self.pods.watches()
+    }
+
+    /// Takes in an event of such a watch.
+    pub fn pod_changed(&mut self, event: PodEvent, pod: &ObservedPod) {
+        for key in self.pods.changed(event, pod) {
+            self.index.touch_key(key);
+        }
+    }
+
+    /// Takes in that such a watch cannot go on. The pods that it followed are listed again.
+    pub fn pod_watch_failed(&mut self, watch: &PodWatch) {
+        for key in self.pods.watch_failed(watch) {
+            self.index.touch_key(key);
+        }
+    }
+
+    /// Forgets the pods, which only a leader follows.
+    pub fn end_term(&mut self) {
+        self.pods.clear();
     }
 
     /// Begins a term as leader with the watermark that the Lease holds, and asks for a decision on every key.
     pub fn begin_term(&mut self, stored: Option<Watermark>) {
         self.watermark = Tracker::inherit(stored, &self.config.scope_fingerprint());
         self.scheduler.begin_term();
+        self.pods.clear();
         self.index.touch_all();
     }
 
@@ -83,11 +118,12 @@ impl Cache {
         self.watermark.note_refused_state(namespace, now);
     }
 
-    pub(crate) fn ask_scheduler(&mut self, key: &Key, request: &SlotRequest) -> SlotDecision {
-        self.scheduler.answer(key, request, &self.index)
+    pub(crate) fn ask_scheduler(&mut self, key: &Key, request: &SlotRequest, now: Timestamp) -> SlotDecision {
+        self.scheduler.answer(key, request, &self.index, now)
     }
 
-    pub(crate) fn end_run(&mut self, key: &Key, was_queued: bool) {
-        self.scheduler.end_run(key, was_queued, &mut self.index);
+    /// Returns when the key's slot is due to end, if it has one.
+    pub(crate) fn end_run(&mut self, key: &Key, end: RunEnd) -> Option<Timestamp> {
+        self.scheduler.end_run(key, end, &mut self.index)
     }
 }

@@ -6,13 +6,17 @@
 //! A new way is a file here and a variant of [`Delivery`]. The compiler then lists every other place to touch.
 
 mod absorbed;
+mod controller;
 mod evict;
 mod intent;
+mod kept_copy;
 mod marker;
 pub(crate) mod replace_job;
 mod rollout;
 mod run_job;
+mod soak;
 mod transition;
+mod verdict;
 mod webhook;
 
 use reloader_api::{Change, Outcome, Reason};
@@ -42,7 +46,7 @@ fn advance(context: &Context) -> Result<Next, Need> {
     match &context.reload.delivery {
         Delivery::Marker(stage) => marker::advance(stage, context),
         Delivery::Evict(stage) => evict::advance(stage, context),
-        Delivery::Absorbed(absorbed) => Ok(absorbed::advance(absorbed, context)),
+        Delivery::Absorbed(absorbed) => absorbed::advance(absorbed, context),
         Delivery::RunJob(intent) => run_job::advance(intent, context),
         Delivery::ReplaceJob(intent) => replace_job::advance(intent, context),
         Delivery::Webhook(intent) => webhook::advance(intent, context),
@@ -102,6 +106,9 @@ fn apply(transition: Transition, mut reload: Reload, view: &View, status: &mut S
         }
         Transition::To(delivery) => {
             let before = std::mem::replace(&mut reload.delivery, delivery);
+            if reload.delivery.holds_slot() && !before.holds_slot() {
+                reload.slot_since = view.now;
+            }
             record_bad_news(&before, &reload, view, status, effects);
             status.reload = Some(reload);
         }
@@ -110,12 +117,24 @@ fn apply(transition: Transition, mut reload: Reload, view: &View, status: &mut S
             status.reload = Some(Reload { delivery, ..reload });
         }
         Transition::CompleteAtOnce(how) => complete_at_once(view, status, &how, effects),
-        Transition::Complete => {
+        Transition::Complete(caveat) => {
             let (outcome, ending) = match reload.delivery.method() {
                 Some(_) => (Outcome::Complete, "the rollout finished"),
                 None => (Outcome::Absorbed, "a rollout that followed it carried it, and finished"),
             };
-            status.history.record(&reload, outcome, ending, view.now);
+            let caveat = caveat.map(|caveat| format!("; {caveat}")).unwrap_or_default();
+            status.history.record(&reload, outcome, &format!("{ending}{caveat}"), view.now);
+            status.reload = None;
+        }
+        Transition::ReplacedByOthers => {
+            let ending = "every pod that started before it has been replaced";
+            let is_made = reload.delivery.intent().is_none();
+            status.history.record(
+                &reload,
+                if is_made { Outcome::Complete } else { Outcome::Absorbed },
+                ending,
+                view.now,
+            );
             status.reload = None;
         }
         Transition::Withdrawn(_) | Transition::NotCarried => {
@@ -131,9 +150,11 @@ fn apply(transition: Transition, mut reload: Reload, view: &View, status: &mut S
 
 /// Records and announces a failure or a revert, when the reload first comes to that stage.
 fn record_bad_news(before: &Delivery, reload: &Reload, view: &View, status: &mut Status, effects: &mut Effects) {
-    if let (None, Some(failure)) = (before.failure(), reload.delivery.failure()) {
+    if let Some(failure) = reload.delivery.failure()
+        && before.failure().is_none_or(|earlier| earlier.kind != failure.kind)
+    {
         status.history.record(reload, Outcome::Failed, &failure.message, view.now);
-        effects.notify(failure.kind.reason(), &reload.id, &summary::describe(&reload.changes, &failure.message));
+        effects.notify(failure.kind.reason(), &reload.id, &reload.describe(&failure.message), &reload.changes);
     }
     if let (None, Some(revert)) = (before.revert(), reload.delivery.revert()) {
         status.history.record(reload, Outcome::Reverted, &revert.message, view.now);
@@ -143,7 +164,7 @@ fn record_bad_news(before: &Delivery, reload: &Reload, view: &View, status: &mut
             summary::name_changes(&reload.changes),
             revert.message
         );
-        effects.notify(Reason::Reverted, &reload.id, &message);
+        effects.notify(Reason::Reverted, &reload.id, &message, &reload.changes);
     }
 }
 
@@ -152,14 +173,19 @@ fn count(view: &View, status: &mut Status, reload: &Reload, how: &str, effects: 
     view.use_up_release(&mut status.handled);
     status.reloads = status.reloads.saturating_add(1);
     status.last_reload_time = Some(view.now);
-    effects.notify(Reason::Reloaded, &reload.id, &summary::describe(&reload.changes, how));
+    effects.notify(Reason::Reloaded, &reload.id, &reload.describe(how), &reload.changes);
 }
 
 /// Ends a reload that has reached the workload and has no rollout to follow.
 pub(crate) fn complete_at_once(view: &View, status: &mut Status, how: &str, effects: &mut Effects) {
     if let Some(reload) = status.reload.take() {
         count(view, status, &reload, how, effects);
-        status.history.record(&reload, Outcome::Complete, how, view.now);
+        let mut ending = how.to_owned();
+        if let Some(warning) = kept_copy::warning(&reload, view) {
+            effects.notify(Reason::KeptCopy, &reload.id, &reload.describe(&warning), &reload.changes);
+            ending = format!("{how}; {warning}");
+        }
+        status.history.record(&reload, Outcome::Complete, &ending, view.now);
     }
 }
 

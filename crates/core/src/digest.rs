@@ -7,7 +7,7 @@
 //!
 //! Stored states hold these digests, so changing the encoding would restart every workload.
 
-use std::{collections::HashSet, fmt};
+use std::{collections::HashSet, fmt, num::NonZeroU64};
 
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest as _, Sha256, digest::Update};
@@ -26,9 +26,20 @@ impl Digest {
         Self(hasher.finalize().into())
     }
 
+    /// Enough of it to tell apart the contents that one source has in several namespaces.
+    pub fn fingerprint(&self) -> Option<NonZeroU64> {
+        NonZeroU64::new(u64::from_be_bytes(*self.0.first_chunk()?))
+    }
+
     /// The first `digits` hex digits; `digits` is even.
     pub fn short(&self, digits: usize) -> String {
         hex::encode(&self.0[..digits / 2])
+    }
+}
+
+impl AsRef<[u8]> for Digest {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{
     cache::Cache,
     namespace::NamespaceInfo,
     object::Version,
-    pods::Pods,
+    pods::PodList,
     snapshot::Snapshot,
     state::State,
     step::{Notice, Request},
@@ -59,8 +59,8 @@ pub enum Reply {
     SourcesBehind(bool),
     /// The API server's latest resourceVersion.
     LatestVersion(SourceKind, Version),
-    /// The workload's pods, and how many pods had to be listed to find them.
-    Pods(Pods, usize),
+    /// The workload's pods.
+    Pods(Box<PodList>),
     /// It succeeded, or there was nothing left to do.
     Done,
 }

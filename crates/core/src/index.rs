@@ -7,6 +7,7 @@ pub mod configs;
 mod entry;
 mod feeds;
 mod objects;
+mod peers;
 mod positions;
 mod snapshots;
 mod sources;
@@ -20,6 +21,7 @@ use std::{
 
 use reloader_api::{Install, ReloadStateStatus};
 
+pub(crate) use self::peers::Peer;
 use self::{entry::Entry, positions::Positions, store::SourceStore};
 use crate::{
     config::OperatorConfig,
@@ -55,6 +57,8 @@ struct NamespaceIndex {
     info: Option<NamespaceInfo>,
     /// By the name of the state.
     entries: BTreeMap<String, Entry>,
+    /// The entries whose configs name workloads that come first.
+    ordered: BTreeSet<String>,
     sources: SourceStore,
 }
 
@@ -148,6 +152,13 @@ impl Index {
     pub fn touch_all(&mut self) {
         for namespace in self.namespaces.keys().cloned().collect::<Vec<_>>() {
             self.touch(&namespace, |_| true);
+        }
+    }
+
+    /// Asks for a decision on every key that has a pending change.
+    pub(crate) fn touch_all_pending(&mut self) {
+        for namespace in self.namespaces.keys().cloned().collect::<Vec<_>>() {
+            self.touch_pending(&namespace);
         }
     }
 

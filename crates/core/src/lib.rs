@@ -28,6 +28,7 @@ pub mod marker;
 pub mod model;
 pub mod namespace;
 pub mod object;
+pub mod order;
 pub mod pause;
 mod plan;
 pub mod pods;

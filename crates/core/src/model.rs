@@ -4,20 +4,25 @@
 //! takes several fields here. [`stored`] converts between the two and [`summary`] derives the phase, the messages and
 //! the conditions. No other module reads those.
 
+mod blame;
 pub(crate) mod changes;
+pub mod first_revision;
 mod history;
 mod method;
 mod reload;
+mod rollout;
+mod slot;
 mod status;
 pub mod stored;
 pub mod summary;
 
 pub use self::{
+    blame::Blame,
     history::History,
     method::{Marker, MarkerPlace, Method},
     reload::{
-        Absorbed, Blame, Delivery, EvictStage, Eviction, Failure, FailureKind, Intent, MarkerStage, Patch, Reload,
-        Revert, RolloutStage, Wait, WaitKind,
+        Absorbed, Cutoff, Delivery, EvictStage, Eviction, Intent, MarkerStage, Patch, Reload, Revert, Wait, WaitKind,
     },
+    rollout::{Failure, FailureKind, RolloutStage, Running, Soak},
     status::{Pending, Records, Stall, StallKind, Status},
 };

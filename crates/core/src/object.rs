@@ -74,6 +74,8 @@ pub(crate) struct RawMeta<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct OwnerReference {
+    pub kind: String,
+    pub name: String,
     pub uid: String,
     pub controller: bool,
 }

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use reloader_api::{Pause, Reason};
 
 use crate::{
-    duration::after,
+    duration::{self, after},
     feed::FeedStatus,
     model::Method,
     snapshot::Snapshot,
@@ -22,12 +22,36 @@ pub fn current(snapshot: &Snapshot, now: Timestamp) -> Option<Pause> {
     if !is_ours_to_end(snapshot, *by, stored.is_some()) {
         return None;
     }
-    let deadline = match stored {
-        Some(stored) if snapshot.is_foreign() => after(stored.deadline, GRACE),
-        Some(stored) => stored.deadline,
-        None => deadline_without_state(snapshot, paused_at, now)?,
+    Some(match stored {
+        Some(stored) if snapshot.is_foreign() => Pause { deadline: after(stored.deadline, GRACE), ..stored.clone() },
+        Some(stored) => corrected(stored, snapshot).unwrap_or_else(|| stored.clone()),
+        None => Pause {
+            paused_at: paused_at.clone(),
+            deadline: deadline_without_state(snapshot, paused_at, now)?,
+            period: period(snapshot).map(duration::format),
+        },
+    })
+}
+
+fn period(snapshot: &Snapshot) -> Option<SignedDuration> {
+    snapshot.subject.config.as_ref()?.pause_period
+}
+
+/// The pause under a `pause-period` that has been changed since it began. Without the annotation it lasts no longer
+/// than a rollout may take.
+fn corrected(stored: &Pause, snapshot: &Snapshot) -> Option<Pause> {
+    let began: Timestamp = stored.paused_at.parse().ok()?;
+    // `paused-at` is rounded down.
+    let end_after = |period| after(after(began, period), SignedDuration::from_secs(1));
+    let wanted = period(snapshot);
+    let deadline = match (wanted, &stored.period) {
+        (Some(wanted), Some(used)) if duration::format(wanted) == *used => return None,
+        (Some(wanted), Some(_)) => after(began, wanted),
+        // Which period gave the deadline is not known, and a release may have brought it forward.
+        (Some(wanted), None) => stored.deadline.min(end_after(wanted)),
+        (None, _) => stored.deadline.min(end_after(snapshot.operator_config.rollout_timeout)),
     };
-    Some(Pause { paused_at: paused_at.clone(), deadline })
+    Some(Pause { paused_at: stored.paused_at.clone(), deadline, period: wanted.map(duration::format) })
 }
 
 /// When that pause ends.
@@ -51,7 +75,7 @@ fn is_ours_to_end(snapshot: &Snapshot, by: Pauser, is_stored: bool) -> bool {
 
 /// `None` while a state that holds the deadline may yet be read.
 fn deadline_without_state(snapshot: &Snapshot, paused_at: &str, now: Timestamp) -> Option<Timestamp> {
-    let period = snapshot.subject.config.as_ref().and_then(|config| config.pause_period);
+    let period = period(snapshot);
     let began = paused_at.parse::<Timestamp>().ok().filter(|began| *began <= after(now, GRACE));
     match (snapshot.states, began.zip(period)) {
         (FeedStatus::Loading, _) | (FeedStatus::Unreachable, None) => None,

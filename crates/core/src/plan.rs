@@ -9,6 +9,7 @@ mod commit;
 mod damping;
 mod diff;
 mod freshness;
+mod intent;
 pub mod record;
 mod requests;
 mod rotation;

@@ -1,29 +1,36 @@
-//! The pods of a workload that is being evicted.
+//! The pods of the workloads whose reloads are unfinished. No other pod is kept.
 
-use std::collections::BTreeSet;
+mod cache;
+pub(crate) mod census;
+mod projection;
 
-use jiff::Timestamp;
-use serde::Deserialize;
+use std::sync::Arc;
 
-use crate::{
-    json::{self, Lenient},
-    object::{DecodeError, Meta, OnlyMeta, RawMeta},
+use jiff::{SignedDuration, Timestamp};
+
+pub(crate) use self::cache::PodCache;
+pub use self::{
+    cache::{PodEvent, PodList, PodWatch},
+    projection::{ObservedPod, PodFilter, marker_id, uid_if_controlled},
 };
+use crate::object::{Meta, Version};
 
-/// Reasons for a container to wait that mean it tried and could not.
-const FAILURES: [&str; 6] = [
-    "CrashLoopBackOff",
-    "CreateContainerConfigError",
-    "CreateContainerError",
-    "ImagePullBackOff",
-    "InvalidImageName",
-    "RunContainerError",
-];
+/// What is known of a workload's pods.
+#[derive(Clone, Debug, Default)]
+pub enum KnownPods {
+    /// Nothing yet.
+    #[default]
+    Unread,
+    /// The operator may not list them.
+    Forbidden,
+    /// These are they.
+    Listed(Arc<Pods>),
+}
 
-/// A workload's own pods that are neither terminating nor finished.
+/// A workload's own pods that have not finished.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pods {
-    /// The API server's time when they were listed, to the second.
+    /// The API server's time when they were last listed, to the second.
     pub at: Timestamp,
     /// The pods.
     pub live: Vec<Pod>,
@@ -32,77 +39,42 @@ pub struct Pods {
 /// The projection of a pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pod {
-    /// Its identity.
+    /// Its identity, with the earliest version at which it was seen.
     pub meta: Meta,
+    /// A version at which it did not exist yet, if one is known.
+    pub absent_at: Option<Version>,
+    /// It is being deleted. Until it is gone, it runs on what it has read.
+    pub terminating: bool,
     /// Since when it has been ready.
     pub ready_since: Option<Timestamp>,
-    /// Why one of its containers cannot run.
-    pub failure: Option<String>,
+    /// It has been seen ready.
+    pub was_ready: bool,
+    /// The latest end of a container that should have gone on running.
+    pub last_crash: Option<Crash>,
+    /// Why it cannot run.
+    pub trouble: Option<Trouble>,
+    /// The [`marker_id`] of each marker that it carries.
+    pub markers: Vec<u64>,
 }
 
-/// The UID of the object, such as a ReplicaSet, if `owner` controls it.
-pub fn uid_if_controlled(json: &[u8], owner: &str) -> Result<Option<String>, DecodeError> {
-    let OnlyMeta { metadata } = json::from_slice(json)?;
-    Ok((metadata.controller() == Some(owner)).then_some(metadata.uid))
+/// The end of a container that should have gone on running.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Crash {
+    /// When it was, by the node's clock.
+    pub at: Timestamp,
+    /// How long the container had run; zero if the kubelet no longer says.
+    pub ran_for: SignedDuration,
+    /// Its exit code, if the kubelet still says.
+    pub exit_code: Option<i32>,
 }
 
-#[derive(Deserialize)]
-#[serde(bound = "'de: 'a")]
-struct RawPod<'a> {
-    metadata: RawMeta<'a>,
-    #[serde(default)]
-    status: RawStatus,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct RawStatus {
-    phase: String,
-    conditions: Vec<RawCondition>,
-    init_container_statuses: Vec<RawContainerStatus>,
-    container_statuses: Vec<RawContainerStatus>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct RawCondition {
-    r#type: String,
-    status: String,
-    last_transition_time: Lenient<Option<Timestamp>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RawContainerStatus {
-    state: RawContainerState,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RawContainerState {
-    waiting: RawWaiting,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RawWaiting {
-    reason: String,
-}
-
-impl Pod {
-    /// Projects a pod; `None` unless it is live and one of `owners` controls it.
-    pub fn parse(json: &[u8], owners: &BTreeSet<String>) -> Result<Option<Self>, DecodeError> {
-        let RawPod { metadata, status } = json::from_slice(json)?;
-        let gone = metadata.is_deleting() || status.phase == "Succeeded" || status.phase == "Failed";
-        if gone || !metadata.controller().is_some_and(|uid| owners.contains(uid)) {
-            return Ok(None);
-        }
-        let meta = metadata.identity()?;
-        let ready = status.conditions.iter().find(|it| it.r#type == "Ready" && it.status == "True");
-        let ready_since = ready.map(|ready| ready.last_transition_time.unwrap_or(meta.created));
-        let containers = status.init_container_statuses.into_iter().chain(status.container_statuses);
-        let mut reasons = containers.map(|container| container.state.waiting.reason);
-        let failure = reasons.find(|reason| FAILURES.contains(&reason.as_str()));
-        Ok(Some(Self { meta, ready_since, failure }))
-    }
+/// Why a pod cannot run, with the kubelet's or the scheduler's reason.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trouble {
+    /// A container has crashed more than once, and is not ready.
+    Crashing(String),
+    /// A container cannot be started, as when a key that it names is missing.
+    CannotStart(String),
+    /// It cannot be scheduled, or its image cannot be pulled. No content causes that.
+    Blocked(String),
 }

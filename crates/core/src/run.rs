@@ -14,9 +14,11 @@ use crate::{
     duration::after,
     host::{ErrorKind, Host, Reply, Report, RequestError},
     marker,
-    model::{Method, Reload},
+    model::{Method, Pending, Reload, WaitKind},
     pause,
-    snapshot::{ActionError, Completed, SlotDecision, Snapshot},
+    pods::KnownPods,
+    scheduler::RunEnd,
+    snapshot::{ActionError, Completed, Snapshot},
     state::Key,
     step::{Action, Decision, JobStep, Notice, Request, Step},
     workload::{PauseState, Workload},
@@ -66,15 +68,8 @@ pub struct Memory {
     state_is_uncertain: bool,
     /// The ids of the notices that no state records, and that have been sent.
     announced: Vec<String>,
-    /// While an eviction is under way: when its pods may be listed again.
+    /// When the pods may be listed again.
     next_pod_list: Option<Timestamp>,
-}
-
-impl Memory {
-    /// Whether a change of one of the workload's pods calls for another run.
-    pub fn follows_pods(&self) -> bool {
-        self.next_pod_list.is_some()
-    }
 }
 
 /// Works on one key until it is done, yields or fails.
@@ -120,8 +115,8 @@ impl<H: Host> Run<'_, H> {
                     return Ok(Ending::Done { requeue_at });
                 }
                 Step::AskScheduler(request) => {
-                    let answer = self.host.with_cache(|cache| cache.ask_scheduler(&self.snapshot.key, &request));
-                    self.snapshot.run.slot_decision = Some(answer);
+                    let answer = self.host.with_cache(|cache| cache.ask_scheduler(&self.snapshot.key, &request, now));
+                    self.snapshot.run.slot_decisions.push((request, answer));
                     continue;
                 }
                 Step::Send(Request::ListPods) if self.memory.next_pod_list > Some(now) => {
@@ -157,10 +152,7 @@ impl<H: Host> Run<'_, H> {
             Request::GetState | Request::GetWorkload | Request::CheckSources | Request::GetLatestVersion(_) => {
                 self.send(request).await.map(|()| Outcome::Succeeded)
             }
-            Request::ListPods => match self.send(request).await {
-                Ok(()) => Ok(Outcome::Succeeded),
-                Err(error) => self.note_action_error(error),
-            },
+            Request::ListPods => self.list_pods().await,
             Request::CreateState(_) | Request::WriteSpec(_) | Request::WriteStatus(_) | Request::DeleteState(_) => {
                 self.write_state(request).await
             }
@@ -173,14 +165,40 @@ impl<H: Host> Run<'_, H> {
         let reply = self.host.send(&self.snapshot, request).await?;
         match &reply {
             Reply::State(_) => self.memory.state_is_uncertain = false,
-            Reply::Pods(_, listed) => {
-                let gap = SignedDuration::from_secs((listed / PODS_A_SECOND) as i64);
-                self.memory.next_pod_list = Some(after(self.host.now(), gap));
+            Reply::Pods(list) => {
+                let gap = SignedDuration::from_secs((list.listed / PODS_A_SECOND) as i64);
+                self.memory.next_pod_list = gap.is_positive().then(|| after(self.host.now(), gap));
             }
             _ => {}
         }
         replies::take_in(reply, &mut self.snapshot, self.host);
         Ok(())
+    }
+
+    async fn list_pods(&mut self) -> Result<Outcome, RequestError> {
+        let key = self.snapshot.key.clone();
+        if let Some(workload) = &self.snapshot.subject.workload {
+            self.host.with_cache(|cache| cache.pods.begin_list(&key, workload));
+        }
+        let Err(error) = self.send(&Request::ListPods).await else { return Ok(Outcome::Succeeded) };
+        let is_forbidden = error.kind == ErrorKind::Refused;
+        self.host.with_cache(|cache| cache.pods.list_failed(&key, is_forbidden));
+        if is_forbidden {
+            self.snapshot.pods = KnownPods::Forbidden;
+        } else {
+            self.snapshot.run.pod_list_failed = true;
+        }
+        let reload = self.snapshot.status().and_then(|status| status.reload.as_ref()).map(Reload::from_stored);
+        // An eviction cannot go on without the pods. Anything else can, and the state says what was not checked.
+        if reload.is_some_and(|reload| reload.delivery.method() == Some(Method::Evict)) {
+            return self.note_action_error(error);
+        }
+        match error.kind {
+            ErrorKind::Throttled | ErrorKind::LostLease => return Err(error),
+            _ if is_forbidden => {}
+            _ => self.retry = Some(Retry { after: error.retry_after, ..Retry::default() }),
+        }
+        Ok(Outcome::DecideAgain)
     }
 
     async fn write_state(&mut self, request: &Request) -> Result<Outcome, RequestError> {
@@ -292,19 +310,42 @@ impl<H: Host> Run<'_, H> {
             Ok(ending) => self.retry.map_or(ending, Ending::Failed),
             Err(error) => self.ending_for(&error),
         };
-        if let Ending::Failed(retry) = &mut ending {
-            retry.deadline = retry.deadline.into_iter().chain(self.end_of_pause()).min();
-        }
-        // An intent that may have been stored keeps its slot.
-        if !self.memory.state_is_uncertain {
-            let was_queued = self.snapshot.run.slot_decision == Some(SlotDecision::Queued);
-            self.host.with_cache(|cache| cache.end_run(&self.snapshot.key, was_queued));
-        }
-        let reload = self.snapshot.status().and_then(|status| status.reload.as_ref()).map(Reload::from_stored);
-        if reload.is_none_or(|reload| reload.delivery.method() != Some(Method::Evict)) {
+        let key = &self.snapshot.key;
+        let now = self.host.now();
+        let mut waits = self.snapshot.run.slot_decisions.iter().filter_map(|(_, answer)| answer.wait.as_ref());
+        let run_end = RunEnd {
+            was_queued: waits.any(|wait| wait.kind == WaitKind::Slot),
+            state_is_uncertain: self.memory.state_is_uncertain,
+            now,
+        };
+        let follows_pods = self.follows_pods();
+        let slot_deadline = self.host.with_cache(|cache| {
+            if !follows_pods {
+                cache.pods.forget(key);
+            }
+            cache.end_run(key, run_end)
+        });
+        if !follows_pods {
             self.memory.next_pod_list = None;
         }
+        // A slot is taken away only at the end of a run, so that a failure that is due is recorded first.
+        let earliest = |time: Option<Timestamp>| time.into_iter().chain(slot_deadline).min();
+        match &mut ending {
+            Ending::Done { requeue_at } => *requeue_at = earliest(*requeue_at),
+            Ending::Failed(retry) => {
+                retry.deadline = earliest(retry.deadline.into_iter().chain(self.end_of_pause()).min())
+            }
+            Ending::Yield => {}
+        }
         ending
+    }
+
+    /// Whether the state has anything unfinished that the pods bear on.
+    fn follows_pods(&self) -> bool {
+        let (Some(status), Some(_)) = (self.snapshot.status(), self.snapshot.managed()) else { return false };
+        let pending = status.pending.as_ref().map(Pending::from_stored);
+        let is_unfinished = status.reload.is_some() || pending.is_some_and(|it| it.wait.kind != WaitKind::Debounce);
+        is_unfinished && !self.snapshot.is_foreign()
     }
 
     fn ending_for(&mut self, error: &RequestError) -> Ending {

@@ -3,16 +3,17 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
-use reloader_api::{Change, Install, Obstacle, ReloadStateSpec, ReloadStateStatus, SourceKind};
+use reloader_api::{Change, FailedRollout, Install, Obstacle, ReloadStateSpec, ReloadStateStatus, SourceKind};
 
 use crate::{
     config::OperatorConfig,
     evidence::{Evidence, PreviousContents, StandInFacts},
     feed::FeedStatus,
     kind::Kind,
+    model::Wait,
     namespace::NamespaceScope,
     object::Version,
-    pods::Pods,
+    pods::{KnownPods, Pods},
     source::{Source, SourceKey},
     state::{Key, State},
     workload::Workload,
@@ -39,6 +40,8 @@ pub struct Snapshot {
     pub states: FeedStatus,
     /// The sources.
     pub sources: Sources,
+    /// The workload's pods, if they are being followed.
+    pub pods: KnownPods,
     /// What the run's requests have shown.
     pub run: RunState,
 }
@@ -50,6 +53,12 @@ pub struct Subject {
     pub workload: Option<Arc<Workload>>,
     /// What its annotations ask for.
     pub config: Option<Arc<WorkloadConfig>>,
+    /// What is wrong with its `after` among the other workloads, in words.
+    pub order_problems: Vec<String>,
+    /// The Deployment that its `workloadRef` names.
+    pub template_source: Option<Arc<Workload>>,
+    /// Its Namespace has a stage or a cap.
+    pub namespace_is_scheduled: bool,
     /// A Job that looks like its stand-in.
     pub stand_in: Option<Arc<Workload>>,
     /// What is known about that Job.
@@ -82,10 +91,12 @@ pub struct RunState {
     pub sources_behind: Option<bool>,
     /// The API server's latest resourceVersion for a kind of source, read after the state.
     pub latest_versions: BTreeMap<SourceKind, Version>,
-    /// The workload's pods.
-    pub pods: Option<Pods>,
-    /// The scheduler's answer.
-    pub slot_decision: Option<SlotDecision>,
+    /// The pods were listed in this run.
+    pub pods_are_live: bool,
+    /// Their list has failed, and is not tried again in this run.
+    pub pod_list_failed: bool,
+    /// The scheduler's answers.
+    pub slot_decisions: Vec<(SlotRequest, SlotDecision)>,
     /// The last action of this run that succeeded.
     pub completed: Option<Completed>,
     /// An action or a list of pods that failed. None is tried again in this run.
@@ -131,37 +142,47 @@ pub enum Need {
     SourceCheck,
     /// The API server's latest resourceVersion.
     LatestVersion(SourceKind),
-    /// The workload's pods.
+    /// A list of the workload's pods.
     Pods,
     /// The scheduler's answer.
     Slot(SlotRequest),
 }
 
 /// A reload that asks the scheduler whether it may go.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct SlotRequest {
     /// When its first change was seen.
     pub since: Timestamp,
+    /// When its latest change was.
+    pub last_change_at: Timestamp,
     /// Its changes. It is halted if one of them made other rollouts fail.
     pub changes: Vec<Change>,
-    /// Whether it would start a rollout, and so take a slot.
+    /// The failures on their content that its state has recorded.
+    pub known_failures: Vec<FailedRollout>,
+    /// Nothing of its own holds it up. Otherwise it asks only for the failures.
+    pub is_due: bool,
+    /// It would start a rollout, and so take a slot.
     pub needs_slot: bool,
+    /// It takes over the slot of the reload that it replaces.
+    pub keeps_slot: bool,
+    /// It follows a failed reload, and goes ahead of the queue.
+    pub is_recovery: bool,
+}
+
+impl SlotRequest {
+    /// Whether one answer does for both within a run, in which the times of changes that are not stored yet move on.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        (self.is_due, self.needs_slot, &self.changes) == (other.is_due, other.needs_slot, &other.changes)
+    }
 }
 
 /// The scheduler's answer.
-#[derive(Clone, Debug, PartialEq)]
-pub enum SlotDecision {
-    /// Go ahead.
-    Go,
-    /// No slot is free, or an older change comes first.
-    Queued,
-    /// The same content of `source` made the rollouts of `failed` fail.
-    Halted {
-        /// The source, as `Kind/name`.
-        source: String,
-        /// The names of the first states whose rollouts failed.
-        failed: Vec<String>,
-    },
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SlotDecision {
+    /// What the reload has to wait for; `None` to go ahead.
+    pub wait: Option<Wait>,
+    /// The rollouts that have failed on its content.
+    pub failures: Vec<FailedRollout>,
 }
 
 impl Subject {
@@ -191,6 +212,14 @@ impl Snapshot {
     /// Proves that the state is live, or asks for it. The reply to a write counts, until the workload is read again.
     pub fn live_state(&self) -> Result<LiveState, Need> {
         if self.run.state_is_live { Ok(LiveState(())) } else { Err(Need::LiveState) }
+    }
+
+    /// The pods as this run has listed them, or asks for that.
+    pub fn live_pods(&self) -> Result<&Pods, Need> {
+        match &self.pods {
+            KnownPods::Listed(pods) if self.run.pods_are_live => Ok(pods),
+            _ => Err(Need::Pods),
+        }
     }
 
     /// The state's spec.
@@ -266,6 +295,7 @@ impl Snapshot {
         } else {
             // These sources are later than the answer, so it proves nothing about them.
             self.sources = newer.sources;
+            self.pods = newer.pods;
             self.run = RunState { action_error: self.run.action_error.take(), ..RunState::default() };
         }
     }

@@ -1,6 +1,6 @@
 //! Sources as the index keeps them: digests and a few flags, never a value.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, fmt, num::NonZeroU64};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
@@ -10,7 +10,7 @@ use serde::Deserialize;
 use crate::{
     config::OperatorConfig,
     digest::{Data, Digest, DigestKey, KeyId},
-    json::{self, List, Raw},
+    json::{self, Lenient, List, Raw},
     object::{DecodeError, Meta, OnlyMeta, RawMeta, Version, Write},
     text::{MAX_NAME_BYTES, truncate},
 };
@@ -88,6 +88,11 @@ pub struct Source {
     pub content_version: Version,
     /// The latest write of a manager that owns data. Removing a key leaves no trace here.
     pub written: Option<Write>,
+    /// It is immutable.
+    pub immutable: bool,
+    /// The same for equal data in any namespace. It would let one tenant test a guess at another's Secret, so it never
+    /// leaves this process.
+    pub fingerprint: Option<NonZeroU64>,
 }
 
 /// The content of a source.
@@ -126,6 +131,8 @@ struct RawSource<'a> {
     data: Raw<'a>,
     #[serde(default)]
     binary_data: Raw<'a>,
+    #[serde(default)]
+    immutable: Lenient<bool>,
 }
 
 /// A key and its value.
@@ -177,18 +184,23 @@ impl Source {
     ) -> Result<Self, DecodeError> {
         let raw: RawSource = json::from_slice(json)?;
         let meta = raw.metadata.identity()?;
-        let content = match kind {
+        let (content, fingerprint) = match kind {
             SourceKind::ConfigMap => {
                 let all = entries(vec![(raw.data, Encoding::Text), (raw.binary_data, Encoding::Base64)])?;
-                Content::Data(Data::plain(all.iter().map(|(key, value)| (key, value))))
+                let data = Data::plain(all.iter().map(|(key, value)| (key, value)));
+                let fingerprint = data.digest(None).fingerprint();
+                (Content::Data(data), fingerprint)
             }
             SourceKind::Secret => {
                 let key = key.ok_or_else(|| DecodeError::new("no digest key"))?;
-                let all = entries(vec![(raw.data, Encoding::Base64)])?;
+                let mut all = entries(vec![(raw.data, Encoding::Base64)])?;
+                all.sort();
                 let identity = ["Secret", &meta.namespace, &meta.name];
-                Content::Data(Data::keyed(key, identity, all.iter().map(|(key, value)| (key, value))))
+                let data = Data::keyed(key, identity, all.iter().map(|(key, value)| (key, value)));
+                let parts = all.iter().flat_map(|(key, value)| [key.as_bytes(), value]);
+                (Content::Data(data), key.sign([b"copy".as_slice()].into_iter().chain(parts)).fingerprint())
             }
-            SourceKind::SecretProviderClass => Content::Reports(Vec::new()),
+            SourceKind::SecretProviderClass => (Content::Reports(Vec::new()), None),
         };
         let written =
             raw.metadata.last_write(|entry| ["data", "binaryData", "stringData"].iter().any(|f| entry.owns(&[f])));
@@ -198,6 +210,8 @@ impl Source {
             content,
             content_version: meta.version,
             written,
+            immutable: *raw.immutable,
+            fingerprint,
             meta,
         })
     }
@@ -205,7 +219,21 @@ impl Source {
     /// What stands for a source that could not be projected, so that nobody takes it for deleted.
     pub fn unreadable(kind: SourceKind, meta: Meta) -> Self {
         let content_version = meta.version;
-        Self { kind, meta, flags: Flags::default(), content: Content::Unreadable, content_version, written: None }
+        Self {
+            kind,
+            meta,
+            flags: Flags::default(),
+            content: Content::Unreadable,
+            content_version,
+            written: None,
+            immutable: false,
+            fingerprint: None,
+        }
+    }
+
+    /// Whether it has the same data as this source of the same kind and name in another namespace.
+    pub fn is_copy_of(&self, other: &Self) -> bool {
+        self.fingerprint.is_some() && self.fingerprint == other.fingerprint
     }
 
     /// Its key within its namespace.

@@ -82,7 +82,7 @@ pub enum Request {
     CheckSources,
     /// Ask for the API server's latest resourceVersion of this kind of source.
     GetLatestVersion(SourceKind),
-    /// List the workload's pods, and come back when one of them changes.
+    /// List the workload's pods, and follow them from then on.
     ListPods,
     /// Create the state.
     CreateState(Box<Ownership>),
@@ -163,12 +163,14 @@ pub struct Notice {
     pub message: String,
     /// The same for a repeat of this notice, and different for any other with this reason on this workload.
     pub id: String,
+    /// The changes of the reload that it is about, if it is about one.
+    pub changes: Vec<Change>,
 }
 
 impl Notice {
     /// A notice. What its message quotes from objects is made printable.
     pub fn new(reason: Reason, id: &str, message: &str) -> Self {
-        Self { reason, id: id.to_owned(), message: printable(message).into_owned() }
+        Self { reason, id: id.to_owned(), message: printable(message).into_owned(), changes: Vec::new() }
     }
 
     /// Whether it is a Warning.
@@ -188,7 +190,7 @@ pub(crate) struct Effects {
 }
 
 impl Effects {
-    pub fn notify(&mut self, reason: Reason, id: &str, message: &str) {
-        self.notices.push(Notice::new(reason, id, message));
+    pub fn notify(&mut self, reason: Reason, id: &str, message: &str, changes: &[Change]) {
+        self.notices.push(Notice { changes: changes.to_vec(), ..Notice::new(reason, id, message) });
     }
 }

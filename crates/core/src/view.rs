@@ -1,12 +1,13 @@
 //! The snapshot of a managed workload that has its own state, with the questions that several decisions ask of it.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use reloader_api::Handled;
 
 use crate::{
     config::OperatorConfig,
     evidence::TemplateChange,
     model::{Method, Wait, WaitKind},
+    pods::{KnownPods, Pods},
     snapshot::{Need, SlotDecision, SlotRequest, Snapshot},
     state::State,
     workload::{PauseState, Workload},
@@ -22,6 +23,15 @@ pub(crate) struct View<'a> {
     pub config: &'a WorkloadConfig,
     pub state: &'a State,
     pub now: Timestamp,
+}
+
+/// What a decision can know of the pods.
+pub(crate) enum PodCheck<'a> {
+    Listed(&'a Pods),
+    /// They cannot be checked, for the reason in the words, so the counters decide.
+    Unavailable(&'static str),
+    /// Their list has failed, and will be tried again.
+    Failed,
 }
 
 impl<'a> View<'a> {
@@ -44,7 +54,41 @@ impl<'a> View<'a> {
     /// The change of the template that brought about the current one.
     pub fn template_change(&self) -> Option<&'a TemplateChange> {
         let change = self.snapshot.subject.evidence.template_change.as_ref();
-        change.filter(|change| change.after.template_digest() == self.workload.template_digest())
+        change.filter(|change| change.after.template_digest() == self.template_holder().template_digest())
+    }
+
+    /// The Deployment that an Argo Rollout's `workloadRef` names, or else the workload itself.
+    pub fn template_holder(&self) -> &'a Workload {
+        self.snapshot.subject.template_source.as_deref().unwrap_or(self.workload)
+    }
+
+    /// Whether that Deployment has changed since Argo last looked, so that the Rollout's status is of an older template.
+    pub fn is_template_unobserved(&self) -> bool {
+        let source = self.snapshot.subject.template_source.as_ref();
+        source
+            .zip(self.workload.rollout.argo.template_generation)
+            .is_some_and(|(source, seen)| seen < source.generation)
+    }
+
+    /// Whether the CRD can store what it takes to judge by the pods.
+    pub fn has_current_crd(&self) -> bool {
+        self.state.schema_revision != Some(1)
+    }
+
+    /// The workload's pods as the cache has them.
+    pub fn pods(&self) -> Result<PodCheck<'a>, Need> {
+        Ok(match &self.snapshot.pods {
+            _ if !self.has_current_crd() => PodCheck::Unavailable("the ReloadState CRD is out of date"),
+            KnownPods::Forbidden => PodCheck::Unavailable("the operator may not list them"),
+            _ if self.snapshot.run.pod_list_failed => PodCheck::Failed,
+            KnownPods::Listed(pods) => PodCheck::Listed(pods),
+            KnownPods::Unread => return Err(Need::Pods),
+        })
+    }
+
+    /// For how long new pods must stay ready.
+    pub fn soak(&self) -> SignedDuration {
+        if self.has_current_crd() { self.config.soak } else { SignedDuration::ZERO }
     }
 
     /// Whether a marker written now would come with a pause.
@@ -68,14 +112,25 @@ impl<'a> View<'a> {
         Some(Wait { kind: WaitKind::Window, until: opens, message: "waiting for the window to open".to_owned() })
     }
 
-    /// The scheduler's answer for a reload whose first change was seen at `since`.
-    pub fn ask_scheduler(&self, since: Timestamp, changes: &[reloader_api::Change]) -> Result<SlotDecision, Need> {
-        if !self.operator.is_scheduled() {
-            return Ok(SlotDecision::Go);
-        }
+    /// Whether other workloads can make this one wait.
+    pub fn is_scheduled(&self) -> bool {
+        self.operator.is_scheduled() || self.snapshot.subject.namespace_is_scheduled || !self.config.after.is_empty()
+    }
+
+    /// Whether a reload made now would start a rollout.
+    pub fn needs_slot(&self) -> bool {
         let waits_for_user = self.workload.rollout.manual || self.workload.pause == PauseState::ByUser;
-        let needs_slot = self.config.method != Method::Marker || !waits_for_user;
-        let ask = || Need::Slot(SlotRequest { since, changes: changes.to_vec(), needs_slot });
-        self.snapshot.run.slot_decision.clone().ok_or_else(ask)
+        self.config.method != Method::Marker || !waits_for_user
+    }
+
+    /// The scheduler's answer.
+    pub fn ask_scheduler(&self, request: SlotRequest) -> Result<SlotDecision, Need> {
+        if !self.is_scheduled() {
+            return Ok(SlotDecision::default());
+        }
+        match self.snapshot.run.slot_decisions.iter().find(|(asked, _)| asked.is_same_as(&request)) {
+            Some((_, answer)) => Ok(answer.clone()),
+            None => Err(Need::Slot(request)),
+        }
     }
 }

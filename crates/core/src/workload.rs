@@ -1,6 +1,7 @@
 //! Workloads as the index keeps them.
 
 mod annotations;
+mod normal_form;
 mod pod_selector;
 mod pod_spec;
 mod template;
@@ -19,6 +20,7 @@ pub use self::{
 use crate::{
     FIELD_MANAGER,
     config::AnnotationNames,
+    digest::Digest,
     job::StandIn,
     json::{Lenient, Raw},
     kind::{
@@ -53,6 +55,8 @@ pub struct Workload {
     pub has_annotations: bool,
     /// Its pod template.
     pub template: Option<Arc<Template>>,
+    /// For an Argo Rollout, the digest of its template in a form that Argo's rewriting does not change.
+    normal_digest: Option<Box<Digest>>,
     /// The Deployment that lends an Argo Rollout its template.
     pub template_ref: Option<String>,
     /// The label selector of its pods.
@@ -167,11 +171,18 @@ impl Workload {
             Family::Job => workload.stand_in = StandIn::read(metadata, template),
             Family::Rollout if spec.workload_ref.kind == "Deployment" => {
                 workload.template_ref = spec.workload_ref.0.name.filter(|name| budget.spend(name));
+                if workload.selector.is_none() {
+                    // It borrows the Deployment's selector too.
+                    workload.selector = raw.status.text_of("selector").filter(|it| budget.spend(it)).map(String::from);
+                }
             }
             _ => {}
         }
         if workload.template_ref.is_none() {
             workload.template = Template::read(template, names, budget).map(Arc::new);
+        }
+        if kind.family == Family::Rollout && workload.template.is_some() {
+            workload.normal_digest = Some(Box::new(normal_form::digest(template)));
         }
         if let Some(template) = &workload.template {
             let mut ours = metadata.managed_fields.iter().filter(|entry| entry.manager == FIELD_MANAGER);
@@ -207,6 +218,7 @@ impl Workload {
             annotations: Vec::new(),
             has_annotations: false,
             template: None,
+            normal_digest: None,
             template_ref: None,
             selector: None,
             min_ready_seconds: 0,
@@ -240,7 +252,13 @@ impl Workload {
 
     /// The digest of its pod template.
     pub fn template_digest(&self) -> Option<String> {
-        self.template.as_ref().map(|template| template.digest.short(32))
+        let as_written = &self.template.as_ref()?.digest;
+        Some(self.normal_digest.as_deref().unwrap_or(as_written).short(32))
+    }
+
+    /// Whether a stored digest is that of its pod template. The first release stored a Rollout's as it was written.
+    pub fn has_template(&self, stored: &Option<String>) -> bool {
+        *stored == self.template_digest() || *stored == self.template.as_ref().map(|template| template.digest.short(32))
     }
 }
 

@@ -16,6 +16,7 @@ mod key;
 pub mod lease;
 mod metrics;
 mod notify;
+mod pod_watches;
 mod queue;
 mod random;
 mod restore;

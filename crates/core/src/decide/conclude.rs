@@ -5,7 +5,7 @@ use reloader_api::{Reason, ReloadStateStatus};
 
 use crate::{
     delivery::Work,
-    model::{StallKind, Status, summary},
+    model::{StallKind, Status, first_revision, summary},
     plan::record,
     snapshot::{ActionError, Need, Snapshot},
     step::{Decision, Effects, Notice, Request, Step},
@@ -29,12 +29,13 @@ pub(super) fn conclude(
 
     let unwritten = ReloadStateStatus::default();
     let previous = view.state.status.as_ref().unwrap_or(&unwritten);
-    effects.notices.extend(new_warnings(view, previous, &status));
-    let mut stored = status.into_stored(previous, &view.config.problems, view.now);
+    let problems = [view.config.problems.as_slice(), &view.snapshot.subject.order_problems].concat();
+    effects.notices.extend(new_warnings(&problems, previous, &status));
+    let mut stored = status.into_stored(previous, &problems, view.now);
     stored.observed_generation = view.state.generation;
     // Only a status tells the CRD's revision, so the first one must suit any.
-    if view.state.status.is_none() || view.state.schema_revision == Some(1) {
-        summary::for_first_revision(&mut stored);
+    if view.state.status.is_none() || !view.has_current_crd() {
+        first_revision::restrict(&mut stored);
     }
 
     if view.state.status.as_ref() != Some(&stored) || view.state.repaired {
@@ -61,7 +62,10 @@ pub(super) fn store_error_only(snapshot: &Snapshot, error: &ActionError, now: Ti
     };
     let mut status = Status { stall: None, ..Status::from_stored(previous) };
     let notices = Vec::from_iter(store_error(&mut status, error));
-    let stored = status.into_stored(previous, &[], now);
+    let mut stored = status.into_stored(previous, &[], now);
+    if snapshot.state.as_ref().is_some_and(|state| state.schema_revision == Some(1)) {
+        first_revision::restrict(&mut stored);
+    }
     if stored == *previous {
         return Decision::done();
     }
@@ -85,8 +89,8 @@ fn store_error(status: &mut Status, error: &ActionError) -> Option<Notice> {
 }
 
 /// A Warning for each fault in the workload's own definition that the stored status does not show yet.
-fn new_warnings(view: &View, previous: &ReloadStateStatus, status: &Status) -> Vec<Notice> {
-    let problems = view.config.problems.iter().filter(|problem| !summary::lists_problem(previous, problem));
+fn new_warnings(problems: &[String], previous: &ReloadStateStatus, status: &Status) -> Vec<Notice> {
+    let problems = problems.iter().filter(|problem| !summary::lists_problem(previous, problem));
     let mut notices: Vec<_> =
         problems.map(|problem| Notice::new(Reason::InvalidAnnotation, problem, problem)).collect();
     // Sources that cannot be read are the operator's trouble, and its log says so once for all workloads.

@@ -1,17 +1,47 @@
 //! Following somebody else's rollout, which began after the changes and so carries them.
 
 use super::{
-    rollout,
+    controller,
     transition::{Context, Next, Transition},
+    verdict::{self, Observation, Verdict},
 };
-use crate::model::{Absorbed, Delivery};
+use crate::{
+    kind::progress::Progress,
+    model::{Absorbed, Delivery, RolloutStage},
+    snapshot::Need,
+};
 
-pub(super) fn advance(absorbed: &Absorbed, context: &Context) -> Next {
-    let workload = context.view.workload;
-    // Any further change of the template may be a rollback, which brings back pods that started before the changes.
-    if workload.template_digest() != absorbed.template_digest || !workload.rollout.replaces_all {
-        return Transition::NotCarried.into();
+pub(super) fn advance(absorbed: &Absorbed, context: &Context) -> Result<Next, Need> {
+    let seen = verdict::observe(context)?;
+    if !seen.is_blind && !is_carried(absorbed, &seen, context)? {
+        return Ok(Transition::NotCarried.into());
     }
     let stage = |rollout| Delivery::Absorbed(Absorbed { rollout, ..absorbed.clone() });
-    rollout::advance(&absorbed.rollout, &workload.rollout.progress, stage, context.view)
+    controller::follow(&absorbed.rollout, &seen, stage, context)
+}
+
+/// Whether the stale pods have gone, or are still going to.
+fn is_carried(absorbed: &Absorbed, seen: &Observation, context: &Context) -> Result<bool, Need> {
+    let view = context.view;
+    let rollout = &view.workload.rollout;
+    let Some(census) = &seen.census else {
+        let is_replaced = seen.verdict == Verdict::Replaced || matches!(absorbed.rollout, RolloutStage::Soaking(_));
+        if seen.unchecked.is_none() && (rollout.replaces_all || is_replaced) {
+            // The workload has no pod at all just now.
+            return Ok(true);
+        }
+        // Any further change of the template may be a rollback, which brings back pods from before the changes.
+        return Ok(view.template_holder().has_template(&absorbed.template_digest) && rollout.replaces_all);
+    };
+    if census.lingering().next().is_none() {
+        return Ok(true);
+    }
+    // A blue-green Rollout is complete while it still keeps its old pods beside the new ones.
+    let lacks_new_pods = (census.fresh.len() as i64) < rollout.replicas.unwrap_or(1);
+    let has_ended = verdict::report(context).progress == Progress::Complete && lacks_new_pods;
+    if has_ended {
+        // The counters may be ahead of the pods' watch.
+        view.snapshot.live_pods()?;
+    }
+    Ok(!has_ended && rollout.replaces_all)
 }

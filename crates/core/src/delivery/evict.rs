@@ -6,12 +6,15 @@ use super::{
     intent::{self, Check, Trace},
     rollout,
     transition::{Context, Next, Transition},
+    verdict::{self, Observation, Verdict},
 };
 use crate::{
     duration::after,
-    kind::progress::Progress,
-    model::{Delivery, EvictStage, Eviction, Failure, FailureKind, Intent, Method, RolloutStage},
-    pods::{Pod, Pods},
+    model::{Delivery, EvictStage, Eviction, Failure, FailureKind, Intent, Method, RolloutStage, Running},
+    pods::{
+        Pod,
+        census::{self, Age, Census},
+    },
     snapshot::Need,
     step::Action,
     view::View,
@@ -43,9 +46,10 @@ fn begin(intent: &Intent, context: &Context) -> Result<Next, Need> {
     if let Check::NotNow(next) = intent::check(intent, Trace::Visible, stage, context)? {
         return Ok(*next);
     }
-    let pods = context.view.snapshot.run.pods.as_ref().ok_or(Need::Pods)?;
-    let eviction = Eviction { cutoff: Some(pods.at), pods: Some(pods.live.len() as i64) };
-    let evicting = Delivery::Evict(EvictStage::Evicting(eviction, RolloutStage::Running { deadline: None }));
+    let pods = context.view.snapshot.live_pods()?;
+    let running = pods.live.iter().filter(|pod| !pod.terminating).count();
+    let eviction = Eviction { cutoff: Some(pods.at), pods: Some(running as i64) };
+    let evicting = Delivery::Evict(EvictStage::Evicting(eviction, RolloutStage::Running(Running::default())));
     let how = "started to evict the pods, one at a time".to_owned();
     Ok(Next { takes_changes: true, ..Transition::Delivered(evicting, how).into() })
 }
@@ -53,57 +57,87 @@ fn begin(intent: &Intent, context: &Context) -> Result<Next, Need> {
 fn go_on(eviction: &Eviction, rollout: &RolloutStage, context: &Context) -> Result<Next, Need> {
     let view = context.view;
     let stage = |rollout| Delivery::Evict(EvictStage::Evicting(eviction.clone(), rollout));
-    let with_progress = |rollout, progress| rollout::advance(rollout, &progress, stage, view);
     // The list of pods is from before this run's eviction, and would have a second pod evicted.
     if view.snapshot.run.action_error.is_some() || context.has_just_acted() {
-        return Ok(with_progress(rollout, Progress::Rolling));
+        let note = if let RolloutStage::Running(running) = rollout { running.note.clone() } else { None };
+        let seen = Observation { is_blind: true, note, ..Observation::of(Verdict::Underway) };
+        return Ok(rollout::advance(rollout, &seen, stage, context));
     }
-    let pods = view.snapshot.run.pods.as_ref().ok_or(Need::Pods)?;
-    let pod = match next_move(eviction, pods, view) {
-        Move::Evict(pod) => pod,
-        Move::Finish => return Ok(Transition::Complete.into()),
-        Move::Fail(why) => return Ok(with_progress(rollout, Progress::Failed(why))),
-        Move::Wait(until) => {
-            let next = with_progress(rollout, Progress::Rolling);
-            let available_at = until.map(|until| after(view.now, until.duration_since(pods.at)));
-            return Ok(Next { requeue_at: next.requeue_at.into_iter().chain(available_at).min(), ..next });
-        }
-    };
+    let pods = view.snapshot.live_pods()?;
+    let census = Census::take(pods, |pod| age(pod, eviction, context));
+    let next_move = next_move(eviction, &census, pods.at, view);
+    let seen = observe(&next_move, census, pods.at, view);
+    let Move::Evict(pod) = next_move else { return Ok(rollout::advance(rollout, &seen, stage, context)) };
+
     let action = Some(Action::Evict(pod.meta.clone()));
     if !matches!(rollout, RolloutStage::Failed(Failure { kind: FailureKind::Reported, .. })) {
-        return Ok(Next { action, ..with_progress(rollout, Progress::Rolling) });
+        return Ok(Next { action, ..rollout::advance(rollout, &seen, stage, context) });
     }
     // The replacement that failed has recovered. The failure gave the slot up, so going on needs one again.
     Ok(match intent::wait_for_slot(context, &[])? {
-        None => Next { action, ..with_progress(&RolloutStage::Running { deadline: None }, Progress::Rolling) },
+        None => Next { action, ..rollout::advance(&RolloutStage::Running(Running::default()), &seen, stage, context) },
         requeue_at => Next { requeue_at, ..Next::to(stage(rollout.clone())) },
     })
 }
 
-fn next_move<'a>(eviction: &Eviction, pods: &'a Pods, view: &View) -> Move<'a> {
-    let (stale, fresh): (Vec<&Pod>, Vec<&Pod>) =
-        pods.live.iter().partition(|it| Some(it.meta.created) <= eviction.cutoff);
-    if let Some((pod, why)) = fresh.iter().find_map(|pod| Some((&pod.meta.name, pod.failure.as_ref()?))) {
-        return Move::Fail(format!("the replacement {pod} is in {why}, so no more pods are evicted"));
+/// Every pod that was there when the eviction began is stale, unless it is known to have come after the changes.
+fn age(pod: &Pod, eviction: &Eviction, context: &Context) -> Age {
+    let is_later = Some(pod.meta.created) > eviction.cutoff;
+    // The reload's own cutoff is by the operator's clock, so it counts only where versions bear it out.
+    let cutoff = context.reload.cutoff;
+    let is_proven = cutoff.version.is_some() && pod.absent_at >= cutoff.version;
+    if is_later || (is_proven && census::age(pod, cutoff) == Some(Age::Fresh)) { Age::Fresh } else { Age::Stale }
+}
+
+fn observe<'a>(next_move: &Move, census: Census<'a>, listed_at: Timestamp, view: &View) -> Observation<'a> {
+    let verdict = match next_move {
+        Move::Evict(_) | Move::Wait(_) => Verdict::Underway,
+        Move::Fail(why) => verdict::failed(FailureKind::Reported, &format!("{why}, so no more pods are evicted")),
+        Move::Finish => Verdict::Replaced,
+    };
+    let ready = census.fresh.iter().filter(|pod| pod.ready_since.is_some()).count();
+    let note = census.blockage();
+    let only_terminating = if census.lingering().next().is_none() { census.name_stale() } else { None };
+    let available_at = if let Move::Wait(Some(time)) = next_move { Some(*time) } else { None };
+    Observation {
+        score: Some(ready as i64 - census.stale.len() as i64),
+        excuse: note.clone().or(only_terminating),
+        note,
+        recheck_at: available_at.map(|time| after(view.now, time.duration_since(listed_at))),
+        census: if census.fresh.is_empty() && census.stale.is_empty() { None } else { Some(census) },
+        ..Observation::of(verdict)
+    }
+}
+
+/// `listed_at` and the times in the answer are the API server's.
+fn next_move<'a>(eviction: &Eviction, census: &Census<'a>, listed_at: Timestamp, view: &View) -> Move<'a> {
+    match census.failure() {
+        Some((from, why)) if from <= listed_at => return Move::Fail(why),
+        Some((from, _)) => return Move::Wait(Some(from)),
+        None => {}
     }
     let wanted = view.workload.rollout.replicas.or(eviction.pods).unwrap_or(0);
-    if (pods.live.len() as i64) < wanted || fresh.iter().any(|pod| pod.ready_since.is_none()) {
+    let running = census.fresh.len() + census.lingering().count();
+    if (running as i64) < wanted || census.fresh.iter().any(|pod| pod.ready_since.is_none()) {
         return Move::Wait(None);
     }
 
-    let mut not_before = None;
+    let mut not_before = census.all_steady_at();
     let min_ready = SignedDuration::from_secs(view.workload.min_ready_seconds);
     if min_ready.is_positive() {
-        not_before = fresh.iter().filter_map(|pod| pod.ready_since).max().map(|since| after(since, min_ready));
+        not_before = not_before.max(census.last_ready().map(|since| after(since, min_ready)));
     }
-    if !stale.is_empty() {
+    if census.lingering().next().is_some() {
         // Creation times are whole seconds, so a replacement made in the second of the cutoff would count as stale.
         not_before = not_before.max(eviction.cutoff.map(|cutoff| after(cutoff, SignedDuration::from_secs(1))));
     }
-    if not_before > Some(pods.at) {
+    if not_before > Some(listed_at) {
         return Move::Wait(not_before);
     }
     // Pods that serve nobody go first. A StatefulSet makes no pod while one of a lower ordinal is unready.
-    let order = |pod: &&'a Pod| (pod.ready_since.is_some(), pod.meta.name.len(), &pod.meta.name);
-    stale.into_iter().min_by_key(order).map_or(Move::Finish, Move::Evict)
+    match census.lingering().min_by_key(|pod| pod.ready_since.is_some()) {
+        Some(pod) => Move::Evict(pod),
+        None if census.stale.is_empty() => Move::Finish,
+        None => Move::Wait(None),
+    }
 }

@@ -11,7 +11,7 @@ use crate::{
     duration::after,
     kind::progress::Progress,
     model::{Delivery, Intent},
-    snapshot::{Need, SlotDecision},
+    snapshot::{Need, SlotRequest},
     step::Action,
 };
 
@@ -50,8 +50,9 @@ pub(super) fn check(
     if strategy_changed || view.config.missing_template.is_some() || view.has_new_skip(&status.handled) {
         return withdraw(context).map(not_now);
     }
+    let closed_window = if reload.is_recovery { None } else { view.closed_window(view.now) };
     if !context.is_released()
-        && let Some(wait) = view.hold().or_else(|| view.closed_window(view.now))
+        && let Some(wait) = view.hold().or(closed_window)
     {
         let next = match trace {
             Trace::Visible => withdraw(context)?,
@@ -71,7 +72,7 @@ pub(super) fn check(
         return Ok(not_now(Transition::Overdue { delivery: stage(Intent::Refused), follows_failure, _seen }.into()));
     }
     // Without a scheduler there is no slot to take back, and each retry would cost two writes of the state.
-    if *intent == Intent::Ready || (*intent == Intent::Refused && !view.operator.is_scheduled()) {
+    if *intent == Intent::Ready || (*intent == Intent::Refused && !view.is_scheduled()) {
         return Ok(Check::Go(intent.clone()));
     }
     Ok(match wait_for_slot(context, &reload.changes)? {
@@ -101,8 +102,17 @@ pub(super) fn withdraw(context: &Context) -> Result<Next, Need> {
 /// For a reload that has given its slot up: when to ask again, or `None` once it has one.
 pub(super) fn wait_for_slot(context: &Context, changes: &[Change]) -> Result<Option<Timestamp>, Need> {
     let view = context.view;
-    if context.is_released() || view.ask_scheduler(context.reload.started_at, changes)? == SlotDecision::Go {
+    if context.is_released() {
         return Ok(None);
     }
-    Ok(Some(after(view.now, RECHECK)))
+    let request = SlotRequest {
+        since: context.reload.started_at,
+        last_change_at: context.reload.started_at,
+        changes: changes.to_vec(),
+        is_due: true,
+        needs_slot: view.needs_slot(),
+        is_recovery: context.reload.is_recovery,
+        ..SlotRequest::default()
+    };
+    Ok(view.ask_scheduler(request)?.wait.map(|_| after(view.now, RECHECK)))
 }

@@ -9,23 +9,28 @@
 use reloader_api::{Change, Pause, Reason};
 
 use super::{
+    controller,
     intent::{self, Trace},
-    rollout,
     transition::{Context, Next, Transition},
+    verdict,
 };
 use crate::{
     duration::{ceil, floor},
+    kind::progress::Progress,
     marker,
-    model::{Delivery, Intent, Marker, MarkerStage, Patch, Revert, RolloutStage},
+    model::{Delivery, Intent, Marker, MarkerStage, Patch, Revert, RolloutStage, Running},
     snapshot::{Completed, Need},
     step::{Action, Notice},
     view::View,
+    workload::{PauseState, Workload},
 };
 
 const MARKER_CHANGED: &str = "admission changed or removed the marker. The pod template changed all the same, so the \
     rollout counts. Exempt the marker from that policy, or set reloader.rs/strategy";
 
-const NOT_LOOKED_AT: RolloutStage = RolloutStage::Running { deadline: None };
+fn not_looked_at() -> RolloutStage {
+    RolloutStage::Running(Running::default())
+}
 
 pub(super) fn begin(view: &View, cause: &Change, id: &str) -> Delivery {
     let marker = marker::make(view.config.marker_place, view.workload, cause, id, view.now);
@@ -34,14 +39,22 @@ pub(super) fn begin(view: &View, cause: &Change, id: &str) -> Delivery {
 }
 
 pub(super) fn advance(stage: &MarkerStage, context: &Context) -> Result<Next, Need> {
-    Ok(match stage {
-        MarkerStage::Intended(patch, intent) => return advance_intent(patch, intent, context),
-        MarkerStage::Reverted(..) => Next::to(Delivery::Marker(stage.clone())),
+    match stage {
+        MarkerStage::Intended(patch, intent) => advance_intent(patch, intent, context),
+        MarkerStage::Reverted(..) => unless_replaced(Next::to(Delivery::Marker(stage.clone())), context),
         MarkerStage::Paused(patch) | MarkerStage::RollingOut(patch, _) if is_undone(patch, context) => {
-            revert(patch, context)
+            unless_replaced(revert(patch, context), context)
         }
         MarkerStage::Paused(patch) => advance_pause(patch, context),
         MarkerStage::RollingOut(patch, rollout) => advance_rollout(patch, rollout, context),
+    }
+}
+
+/// A reload that was undone or refused is done all the same once somebody has replaced the last stale pod.
+fn unless_replaced(next: Next, context: &Context) -> Result<Next, Need> {
+    Ok(match verdict::replaced_by_others_at(context)? {
+        Some(time) if time <= context.view.now => Transition::ReplacedByOthers.into(),
+        recheck_at => Next { requeue_at: next.requeue_at.into_iter().chain(recheck_at).min(), ..next },
     })
 }
 
@@ -68,7 +81,17 @@ fn advance_intent(patch: &Patch, intent: &Intent, context: &Context) -> Result<N
     }
     let paused_at = planned_pause(view, context.stored_pause).map(|pause| pause.paused_at.clone());
     let stage = |intent| Delivery::Marker(MarkerStage::Intended(patch.clone(), intent));
-    intent::carry_out(intent, Trace::Visible, stage, Action::Mark { marker: marker.clone(), paused_at }, context)
+    let action = Action::Mark { marker: marker.clone(), paused_at };
+    let next = intent::carry_out(intent, Trace::Visible, stage, action, context)?;
+    if *intent != Intent::Refused {
+        return Ok(next);
+    }
+    let next = unless_replaced(next, context)?;
+    if matches!(next.transition, Transition::ReplacedByOthers) {
+        // The last attempt may have landed after all, and must then be counted.
+        view.snapshot.live_workload()?;
+    }
+    Ok(next)
 }
 
 /// The generation of a version of the workload that was seen with the marker.
@@ -92,45 +115,58 @@ fn was_patched_without_marker(patch: &Patch, context: &Context) -> bool {
     let workload = context.view.workload;
     let written = workload.marked_at >= Some(floor(context.reload.started_at))
         && workload.marked_at > context.status.last_reload_time.map(floor);
-    let changed = patch.template_before.is_some() && patch.template_before != workload.template_digest();
+    let changed = patch.template_before.is_some() && !workload.has_template(&patch.template_before);
     workload.marker_stripped && written && changed
 }
 
 fn delivered(patch: Patch, context: &Context) -> Next {
     let how = match &context.status.pause {
         Some(pause) => format!("wrote the marker and paused the Deployment until {}", ceil(pause.deadline)),
-        None => "started a rollout".to_owned(),
+        None => what_a_marker_does(context.view.workload).to_owned(),
     };
     // A pause that was planned may not have been made, or may have ended. Its stage finds that out at once.
     let stage = match context.stored_pause {
         Some(_) => MarkerStage::Paused(patch),
-        None => MarkerStage::RollingOut(patch, NOT_LOOKED_AT),
+        None => MarkerStage::RollingOut(patch, not_looked_at()),
     };
     Transition::Delivered(Delivery::Marker(stage), how).into()
 }
 
+fn what_a_marker_does(workload: &Workload) -> &'static str {
+    let rollout = &workload.rollout;
+    if rollout.replicas == Some(0) {
+        "wrote the marker; the workload has no pod to replace"
+    } else if rollout.progress == Progress::Paused || workload.pause == PauseState::ByUser {
+        "wrote the marker; no pod is replaced until the workload is resumed"
+    } else if rollout.manual || rollout.replicas.is_some_and(|replicas| rollout.partition >= replicas) {
+        "wrote the marker; the workload replaces no pod by itself"
+    } else {
+        "started a rollout"
+    }
+}
+
 /// No pod is replaced while the stored pause lasts, so changes made meanwhile join the reload.
-fn advance_pause(patch: &Patch, context: &Context) -> Next {
+fn advance_pause(patch: &Patch, context: &Context) -> Result<Next, Need> {
     let stored = context.stored_pause.map(|pause| &pause.paused_at);
     if context.status.pause.as_ref().is_some_and(|current| Some(&current.paused_at) == stored) {
-        return Next { takes_changes: true, ..Next::to(Delivery::Marker(MarkerStage::Paused(patch.clone()))) };
+        return Ok(Next { takes_changes: true, ..Next::to(Delivery::Marker(MarkerStage::Paused(patch.clone()))) });
     }
     // If this run ended the pause, it did so after the snapshot was taken. If somebody else did, pods may have started
     // at any time since.
     let completed = &context.view.snapshot.run.completed;
     let takes_changes = matches!(completed, Some(Completed::Resume(ended)) if Some(ended) == stored);
-    Next { takes_changes, ..advance_rollout(patch, &NOT_LOOKED_AT, context) }
+    Ok(Next { takes_changes, ..advance_rollout(patch, &not_looked_at(), context)? })
 }
 
-fn advance_rollout(patch: &Patch, rollout: &RolloutStage, context: &Context) -> Next {
+fn advance_rollout(patch: &Patch, rollout: &RolloutStage, context: &Context) -> Result<Next, Need> {
     let stage = |rollout| Delivery::Marker(MarkerStage::RollingOut(patch.clone(), rollout));
-    rollout::advance(rollout, &context.view.workload.rollout.progress, stage, context.view)
+    controller::follow(rollout, &verdict::observe(context)?, stage, context)
 }
 
 /// Whether the workload is back on a template from before the patch.
 fn is_undone(patch: &Patch, context: &Context) -> bool {
     let workload = context.view.workload;
-    let Some(marker) = &patch.marker else { return workload.template_digest() == patch.template_before };
+    let Some(marker) = &patch.marker else { return workload.has_template(&patch.template_before) };
     // Any other value is a later marker of some other reloader, whose rollout does as well as ours.
     let is_earlier = |value: &str| {
         marker.previous.as_deref() == Some(value) || context.status.history.ids().any(|id| value.contains(id))

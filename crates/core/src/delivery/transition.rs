@@ -40,8 +40,10 @@ pub(super) enum Transition {
     Delivered(Delivery, String),
     /// The same, and there is no rollout to follow.
     CompleteAtOnce(String),
-    /// Its rollout has finished.
-    Complete,
+    /// Its rollout has finished, with a caveat in words if there is one.
+    Complete(Option<String>),
+    /// Others have replaced every stale pod, so it has nothing left to do.
+    ReplacedByOthers,
     /// Its request has kept failing for as long as a rollout may take, so it gives its slot up. A patch that timed out
     /// may still have landed, and without the live read one rollout more than the limit could run.
     Overdue { delivery: Delivery, follows_failure: bool, _seen: LiveWorkload },

@@ -5,14 +5,17 @@
 
 use std::sync::Arc;
 
-use super::{Index, entry::Outdated};
+use super::{
+    Index,
+    entry::{Entry, Outdated},
+};
 use crate::{
     config::OperatorConfig,
     kind::Family,
     object::Version,
     state::Key,
     workload::{Template, Workload},
-    workload_config::{NamespaceSettings, WorkloadConfig},
+    workload_config::{NamespaceSettings, Selection, WorkloadConfig},
 };
 
 /// All that it takes to read one workload's config.
@@ -83,6 +86,11 @@ impl Index {
                 self.entry_mut(&key).previous_content.set(source, content);
             }
         }
+        let was_opted_in = old_selection.is_some_and(Selection::is_opted_in);
+        let old_after = old.as_ref().map_or(&[][..], |old| &old.after);
+        if was_opted_in != config.selection.is_opted_in() || old_after != config.after {
+            self.order_changed(&key, !config.after.is_empty());
+        }
         self.account(&key);
         self.dirty.insert(key);
     }
@@ -107,11 +115,14 @@ impl Index {
 
     /// The Deployment that an Argo Rollout's `workloadRef` names, or else the workload itself.
     fn template_source<'a>(&'a self, workload: &'a Workload) -> &'a Workload {
-        let referenced = workload.template_ref.as_ref().and_then(|name| {
-            let kind = self.operator_config.scope.kind_of(Family::Deployment)?;
-            self.entry(&Key::of(kind, &workload.meta.namespace, name))?.workload.as_deref()
-        });
-        referenced.unwrap_or(workload)
+        self.referenced_entry(workload).and_then(|entry| entry.workload.as_deref()).unwrap_or(workload)
+    }
+
+    /// The entry of that Deployment.
+    pub(super) fn referenced_entry(&self, workload: &Workload) -> Option<&Entry> {
+        let name = workload.template_ref.as_ref()?;
+        let kind = self.operator_config.scope.kind_of(Family::Deployment)?;
+        self.entry(&Key::of(kind, &workload.meta.namespace, name))
     }
 
     /// Outdates the configs of the Argo Rollouts whose `workloadRef` names this workload.

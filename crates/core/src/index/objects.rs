@@ -144,12 +144,9 @@ impl Index {
         if old.scope == scope && same_settings {
             return;
         }
-        if (old.settings.stage, old.settings.max_concurrent_rollouts)
-            != (settings.stage, settings.max_concurrent_rollouts)
-        {
-            for namespace in self.namespaces.keys().cloned().collect::<Vec<_>>() {
-                self.touch_pending(&namespace);
-            }
+        // A new namespace has nothing yet that others could wait for.
+        if old.settings.stage != settings.stage && !is_first_sight {
+            self.touch_all_pending();
         }
 
         let in_scope = self.may_be_in_scope(&namespace);

@@ -11,6 +11,7 @@ use crate::{
     kind::{Family, Kind},
     namespace::NamespaceScope,
     object::Version,
+    pods::KnownPods,
     snapshot::{RunState, Snapshot, Sources, Subject},
     state::Key,
 };
@@ -27,6 +28,9 @@ impl Index {
             subject: Subject {
                 workload: entry.workload.clone(),
                 config: entry.config.clone(),
+                order_problems: self.order_of(key).problems,
+                template_source: None,
+                namespace_is_scheduled: self.is_scheduled(namespace),
                 stand_in: entry.stand_in.clone(),
                 stand_in_facts: StandInFacts { signed: self.is_signed(entry), ..entry.stand_in_facts },
                 scope: self.scope(namespace),
@@ -35,8 +39,14 @@ impl Index {
             state: entry.state.clone(),
             states: self.positions.status(&Resource::States, namespace),
             sources: self.sources_for(namespace, entry),
+            pods: KnownPods::Unread,
             run: RunState::default(),
         };
+        if let Some(referenced) = entry.workload.as_ref().and_then(|workload| self.referenced_entry(workload)) {
+            // A deploy changes that Deployment's template, and nothing of the Rollout.
+            snapshot.subject.template_source = referenced.workload.clone();
+            snapshot.subject.evidence.template_change = referenced.evidence.template_change.clone();
+        }
         // After an outage the lists come in one by one. Deciding in between would part changes that were made
         // together, or take one for a baseline.
         if entry.outdated.is_some()

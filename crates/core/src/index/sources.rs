@@ -43,6 +43,7 @@ impl Index {
         };
 
         let same_content = old.content == source.content;
+        let is_new_secret_version = key.kind == SourceKind::Secret && old.meta.version != source.meta.version;
         let crossed_selector = old.flags.unselected != source.flags.unselected;
         if !are_comparable(&old, &source) {
             store.previous.remove(&key);
@@ -56,7 +57,7 @@ impl Index {
         } else if !same_content {
             store.previous.insert(key.clone(), Some(old.clone()));
             self.source_changed(&namespace, &key, Some(PreviousContent::Known(old)));
-        } else if old.meta.uid != source.meta.uid {
+        } else if old.meta.uid != source.meta.uid || old.immutable != source.immutable || is_new_secret_version {
             self.source_changed(&namespace, &key, None);
         } else if old.meta.version != source.meta.version {
             // The last leader recorded this version, of which only the metadata is new. Until the cache has it, nothing

@@ -80,6 +80,7 @@ impl Index {
         } else if entry.workload.as_ref().is_some_and(|old| old.meta.version <= until) {
             entry.set_workload(None);
             self.outdate_referrers(workload);
+            self.order_changed(&key, false);
         }
         self.entry_changed(key);
     }

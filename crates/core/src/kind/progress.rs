@@ -1,5 +1,8 @@
 //! What each kind's spec and status say about its rollout.
 
+mod argo;
+
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::Family;
@@ -42,6 +45,27 @@ pub struct RolloutStatus {
     pub manual: bool,
     /// How many pods are wanted, if the workload says.
     pub replicas: Option<i64>,
+    /// How many pods a partition keeps on the old template.
+    pub partition: i64,
+    /// A number that grows as a rollout gets on; `None` until the controller has seen the spec.
+    pub score: Option<i64>,
+    /// When the controller last wrote its `Progressing` condition.
+    pub reported_at: Option<Timestamp>,
+    /// The counters say that every pod is of the controller's latest template, and available.
+    pub counted_complete: bool,
+    /// What only an Argo Rollout tells.
+    pub argo: ArgoStatus,
+}
+
+/// What an Argo Rollout tells beyond the other kinds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ArgoStatus {
+    /// It is between its stable revision and a new one, and has not given up. Argo times that itself.
+    pub is_updating: bool,
+    /// It is in a timed pause, an analysis or an experiment, which is progress although no pod changes.
+    pub is_waiting_as_planned: bool,
+    /// The generation of the Deployment in its `workloadRef` that Argo has seen.
+    pub template_generation: Option<i64>,
 }
 
 /// The fields of a spec that bear on a rollout, in any kind.
@@ -95,8 +119,10 @@ struct Status<'a> {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Condition {
+    observed_generation: Lenient<Option<i64>>,
+    last_update_time: Lenient<Option<Timestamp>>,
     r#type: Lenient<String>,
     status: Lenient<String>,
     message: Lenient<Option<String>>,
@@ -108,9 +134,8 @@ impl Status<'_> {
         self.conditions.iter().find(|condition| *condition.r#type == name)
     }
 
-    /// Argo Rollouts writes the number as a string.
     fn observed_generation(&self) -> Option<i64> {
-        self.observed_generation.decode().or_else(|| self.observed_generation.text()?.parse().ok())
+        number(self.observed_generation)
     }
 
     /// Why the controller has given up on the rollout, if it has.
@@ -118,6 +143,11 @@ impl Status<'_> {
         let progressing = self.condition("Progressing")?;
         (*progressing.status == "False").then(|| explanation(&progressing.message, &progressing.reason))
     }
+}
+
+/// Argo Rollouts writes a generation as a string.
+fn number(value: Raw) -> Option<i64> {
+    value.decode().or_else(|| value.text()?.parse().ok())
 }
 
 fn explanation(message: &Option<String>, reason: &Option<String>) -> String {
@@ -158,18 +188,36 @@ impl Counts {
             _ => Progress::Rolling,
         };
         let replaces_all = !manual && self.kept == 0;
-        RolloutStatus { progress, uniform, healthy, replaces_all, manual, replicas: Some(self.wanted) }
+        RolloutStatus {
+            counted_complete: progress == Progress::Complete,
+            progress,
+            uniform,
+            healthy,
+            replaces_all,
+            manual,
+            replicas: Some(self.wanted),
+            partition: self.kept,
+            score: observed.then(|| self.score()),
+            ..RolloutStatus::default()
+        }
+    }
+
+    /// As for Kubernetes, it is progress when a new pod is made, an old one goes, or any becomes available.
+    fn score(&self) -> i64 {
+        let old = self.total.saturating_sub(self.updated);
+        self.updated.saturating_sub(old).saturating_add(self.available)
     }
 }
 
 /// Reads the rollout of a workload at `generation`.
 pub fn read(family: Family, generation: i64, spec: Raw, status: Raw) -> RolloutStatus {
+    let (raw_spec, raw_status) = (spec, status);
     let spec: Spec = spec.or_default();
     let status: Status = status.or_default();
     let observed = status.observed_generation().is_some_and(|seen| seen >= generation);
     let on_delete = *spec.update_strategy.r#type == "OnDelete";
     let counts = Counts::replicated(&spec, &status);
-    match family {
+    let mut rollout = match family {
         Family::Deployment => counts.judge(observed, *spec.paused, false, status.stalled()),
         Family::StatefulSet => {
             let kept = spec.update_strategy.rolling_update.partition;
@@ -186,40 +234,43 @@ pub fn read(family: Family, generation: i64, spec: Raw, status: Raw) -> RolloutS
         Family::DeploymentConfig => {
             let on_change = spec.triggers.iter().find(|trigger| trigger.r#type == "ConfigChange");
             let manual = spec.triggers.raw.is_list() && on_change.is_none();
-            counts.judge(observed, *spec.paused, manual, status.stalled())
+            // Its counters are those of the latest deployment that was made, whatever the template says now.
+            let counted = counts.judge(observed, false, manual, status.stalled());
+            let progress = match counted.progress {
+                _ if *spec.paused => Progress::Paused,
+                _ if manual => Progress::Manual,
+                progress => progress,
+            };
+            RolloutStatus { progress, ..counted }
         }
-        Family::Rollout => argo(observed, &spec, &status, counts),
+        Family::Rollout => argo::read(observed, &spec, &status, &counts, raw_spec, raw_status),
         Family::CronJob | Family::Job => {
             RolloutStatus { progress: Progress::Complete, healthy: true, ..RolloutStatus::default() }
         }
-        Family::Custom => custom(observed || status.observed_generation().is_none(), &spec, &status, counts),
-    }
-}
-
-fn argo(observed: bool, spec: &Spec, status: &Status, counts: Counts) -> RolloutStatus {
-    let restarted = spec.restart_at.is_none() || *spec.restart_at == *status.restarted_at;
-    let progress = match status.phase.as_str() {
-        _ if !observed => Progress::Rolling,
-        "Healthy" if restarted => Progress::Complete,
-        "Degraded" => Progress::Failed(explanation(&status.message, &status.reason)),
-        "Paused" => Progress::Paused,
-        _ => Progress::Rolling,
+        Family::Custom => custom(generation, &spec, &status, counts),
     };
-    let uniform = progress == Progress::Complete;
-    let healthy = *status.phase == "Healthy";
-    RolloutStatus { progress, uniform, healthy, replaces_all: true, manual: false, replicas: Some(counts.wanted) }
+    if family != Family::Custom {
+        rollout.reported_at = status.condition("Progressing").and_then(|condition| *condition.last_update_time);
+    }
+    rollout
 }
 
-/// Goes by the conventions: a `Ready` condition, else replica counts. A kind that follows neither counts as done.
-/// Nothing says that it replaces every pod, so it never absorbs a change.
-fn custom(observed: bool, spec: &Spec, status: &Status, counts: Counts) -> RolloutStatus {
-    let (progress, healthy) = if let Some(ready) = status.condition("Ready") {
-        let progress = match ready.status.as_str() {
-            "True" if observed => Progress::Complete,
-            "False" if observed => Progress::Failed(explanation(&ready.message, &ready.reason)),
-            _ => Progress::Rolling,
-        };
-        (progress, *ready.status == "True")
+/// Goes by kstatus' conditions, else by replica counts. A kind that has neither counts as done. Nothing says that it
+/// replaces every pod, so it never absorbs a change.
+fn custom(generation: i64, spec: &Spec, status: &Status, counts: Counts) -> RolloutStatus {
+    let observed = status.observed_generation().is_none_or(|seen| seen >= generation);
+    let is_current =
+        |condition: &Condition| observed && condition.observed_generation.is_none_or(|it| it >= generation);
+    let if_true = |name| status.condition(name).filter(|condition| *condition.status == "True");
+    let ready = status.condition("Ready");
+    let (progress, healthy) = if let Some(stalled) = if_true("Stalled").filter(is_current) {
+        (Progress::Failed(explanation(&stalled.message, &stalled.reason)), false)
+    } else if if_true("Reconciling").or_else(|| if_true("Stalled")).is_some() {
+        (Progress::Rolling, if_true("Ready").is_some())
+    } else if let Some(ready) = ready {
+        // Many controllers say `Ready=False` for as long as they are at work.
+        let is_ready = *ready.status == "True";
+        (if is_ready && is_current(&ready) { Progress::Complete } else { Progress::Rolling }, is_ready)
     } else if status.updated_replicas.is_some() {
         let available = status.available_replicas.unwrap_or(*status.ready_replicas);
         let rollout = Counts { available, ..counts }.judge(observed, false, false, None);
@@ -229,5 +280,6 @@ fn custom(observed: bool, spec: &Spec, status: &Status, counts: Counts) -> Rollo
     } else {
         (Progress::Rolling, true)
     };
-    RolloutStatus { progress, healthy, replicas: *spec.replicas, ..RolloutStatus::default() }
+    let score = (observed && status.updated_replicas.is_some()).then(|| counts.score());
+    RolloutStatus { progress, healthy, replicas: *spec.replicas, score, ..RolloutStatus::default() }
 }

@@ -22,6 +22,12 @@ impl History {
         self.0.iter().map(|past| past.id.as_str())
     }
 
+    /// The ids of those that failed, or were replaced before they could.
+    pub fn unsuccessful_ids(&self) -> impl Iterator<Item = &str> {
+        let outcomes = [Outcome::Failed, Outcome::Superseded];
+        self.0.iter().filter(move |past| outcomes.contains(&past.outcome)).map(|past| past.id.as_str())
+    }
+
     /// The id and start of each reload that the operator itself made or reported.
     pub fn own_reloads(&self) -> impl Iterator<Item = (&str, Timestamp)> {
         let own = self.0.iter().filter(|past| ![Method::Absorb, Method::Skip].contains(&past.method));

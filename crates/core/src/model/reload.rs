@@ -4,10 +4,13 @@ use jiff::Timestamp;
 use reloader_api::Change;
 
 use super::{
+    blame::Blame,
     changes::same_source,
     method::{Marker, Method},
+    rollout::{Failure, FailureKind, RolloutStage},
+    summary::describe,
 };
-use crate::limits::MAX_LISTED;
+use crate::{limits::MAX_LISTED, object::Version};
 
 /// A reload that is under way, or that failed or was reverted.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +25,30 @@ pub struct Reload {
     pub blame: Blame,
     /// How the pods get the new content, and how far that is.
     pub delivery: Delivery,
+    /// Which pods are stale.
+    pub cutoff: Cutoff,
+    /// When it took its slot, or the reload did that it took the slot over from.
+    pub slot_since: Timestamp,
+    /// It follows a failed reload, so no window holds it up.
+    pub is_recovery: bool,
+    /// The wait that a user released it past.
+    pub released_past: Option<WaitKind>,
+}
+
+/// A moment by which some changes had been made. A pod that was created before it is stale.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cutoff {
+    /// The time, to the second.
+    pub at: Timestamp,
+    /// The resourceVersion, if it is known.
+    pub version: Option<Version>,
+}
+
+impl Cutoff {
+    /// The later of the two.
+    pub fn max(self, other: Self) -> Self {
+        Self { at: self.at.max(other.at), version: self.version.max(other.version) }
+    }
 }
 
 /// Each way in which pods get new content, with its stage.
@@ -114,40 +141,6 @@ pub struct Absorbed {
     pub rollout: RolloutStage,
 }
 
-/// How the replacement of the pods is going.
-#[derive(Clone, Debug, PartialEq)]
-pub enum RolloutStage {
-    /// Pods are being replaced.
-    Running {
-        /// When it counts as failed; `None` until it has first been looked at.
-        deadline: Option<Timestamp>,
-    },
-    /// The workload's user has paused it.
-    PausedByUser,
-    /// The workload replaces no pod by itself.
-    Manual,
-    /// It is still followed, and may recover.
-    Failed(Failure),
-}
-
-/// Why a rollout counts as failed.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Failure {
-    /// Who says so.
-    pub kind: FailureKind,
-    /// The same in words.
-    pub message: String,
-}
-
-/// Who says that a rollout has failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FailureKind {
-    /// The workload or one of its pods.
-    Reported,
-    /// The operator's clock.
-    TimedOut,
-}
-
 /// Why a reload does not go now.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Wait {
@@ -176,17 +169,26 @@ pub enum WaitKind {
     Slot,
     /// A fix for the content that made other rollouts fail.
     Halt,
+    /// The same change to finish in a lower stage.
+    Stage,
+    /// A workload that comes first, or the workload's own canary.
+    Order,
 }
 
-/// What `--halt-after-failures` needs to know of a reload.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Blame {
-    /// All the workload's pods were available before it. Only then is a failure the content's fault.
-    pub was_healthy: bool,
-    /// The changes of unfinished reloads that it replaced. If it fails, they may be the cause.
-    pub suspects: Vec<Change>,
-    /// A rollout of the suspects has failed already.
-    pub follows_failure: bool,
+impl WaitKind {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Debounce => "the debounce",
+            Self::Cooldown => "the cooldown",
+            Self::Window => "a closed window",
+            Self::Hold => "a hold",
+            Self::Damping => "flap damping",
+            Self::Slot => "the queue",
+            Self::Halt => "a halt",
+            Self::Stage => "a lower stage",
+            Self::Order => "a workload that comes first",
+        }
+    }
 }
 
 impl Delivery {
@@ -251,52 +253,17 @@ impl Delivery {
 
     /// Whether pods are being started for it at this moment.
     pub fn is_starting_pods(&self) -> bool {
-        matches!(self.rollout(), Some(RolloutStage::Running { .. }))
-    }
-
-    /// Whether it counts towards `--max-concurrent-rollouts`.
-    pub fn holds_slot(&self) -> bool {
-        match self {
-            Self::Marker(MarkerStage::Paused(_)) => true,
-            Self::Absorbed(_) => false,
-            Self::Marker(_) | Self::Evict(_) | Self::RunJob(_) | Self::ReplaceJob(_) | Self::Webhook(_) => {
-                self.intent() == Some(&Intent::Ready) || self.is_starting_pods()
-            }
-        }
+        matches!(self.rollout(), Some(RolloutStage::Running(_)))
     }
 }
 
 impl Reload {
-    /// An absorbed rollout brings a new template as well, so its failure says nothing about the content.
-    fn can_be_blamed(&self) -> bool {
-        self.blame.was_healthy && self.delivery.method().is_some()
-    }
-
-    /// The changes that the workload has failed on.
-    pub fn blamed_changes(&self) -> Vec<&Change> {
-        let rolled_back = self.delivery.revert().is_some_and(|revert| revert.after_failure.is_some());
-        if self.can_be_blamed() && (self.delivery.failure().is_some() || rolled_back) {
-            self.changes.iter().chain(&self.blame.suspects).collect()
-        } else if self.blame.follows_failure {
-            self.blame.suspects.iter().collect()
-        } else {
-            Vec::new()
+    /// Its changes in words, and what has become of them.
+    pub fn describe(&self, news: &str) -> String {
+        match self.released_past {
+            Some(wait) => describe(&self.changes, &format!("a user released it past {}; {news}", wait.name())),
+            None => describe(&self.changes, news),
         }
-    }
-
-    /// Takes over what the unfinished reload that it replaces had not cleared. Otherwise an edit of any other source of
-    /// a failed workload would lift the halt, and let the bad content through to the rest.
-    pub fn inherit_blame(&mut self, old: &Self) {
-        let is_edited = |change: &Change| self.changes.iter().any(|it| same_source(it, change));
-        let own = if old.can_be_blamed() { old.changes.as_slice() } else { &[] };
-        let suspects = own.iter().chain(&old.blame.suspects).filter(|change| !is_edited(change));
-        let blamed = old.blamed_changes();
-        self.blame = Blame {
-            was_healthy: self.blame.was_healthy || old.can_be_blamed(),
-            suspects: suspects.take(MAX_LISTED).cloned().collect(),
-            // An edit of a source that failed is taken for the fix.
-            follows_failure: !blamed.is_empty() && !blamed.into_iter().any(is_edited),
-        };
     }
 
     /// Adds changes that its pods are sure to read.
@@ -308,6 +275,7 @@ impl Reload {
                     change.keys.sort();
                     change.keys.dedup();
                     change.keys.truncate(MAX_LISTED);
+                    change.kept_copy |= old.kept_copy;
                     *old = change;
                 }
                 None => self.changes.push(change),

@@ -1,7 +1,7 @@
 //! The status of one workload.
 
 use jiff::Timestamp;
-use reloader_api::{Change, Damping, Handled, Obstacle, Pause, SourceRecord};
+use reloader_api::{Change, Damping, FailedRollout, Handled, Obstacle, Pause, SourceRecord};
 
 use super::{
     changes::mark_owed,
@@ -62,6 +62,10 @@ pub struct Pending {
     pub last_change_at: Timestamp,
     /// What they wait for.
     pub wait: Wait,
+    /// They came after a failed reload, so they go ahead of the queue.
+    pub is_recovery: bool,
+    /// The rollouts that have failed on the same content.
+    pub failures: Vec<FailedRollout>,
 }
 
 /// Why the operator cannot work on a workload.

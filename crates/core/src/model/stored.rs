@@ -7,18 +7,19 @@ use jiff::Timestamp;
 use reloader_api::{self as api, Change, Outcome, PastReload, Reason, ReloadStateStatus, Stage};
 
 use super::{
+    blame::Blame,
     history::History,
     method::{Marker, MarkerPlace, Method},
     reload::{
-        Absorbed, Blame, Delivery, EvictStage, Eviction, Failure, FailureKind, Intent, MarkerStage, Patch, Reload,
-        Revert, RolloutStage, Wait, WaitKind,
+        Absorbed, Cutoff, Delivery, EvictStage, Eviction, Intent, MarkerStage, Patch, Reload, Revert, Wait, WaitKind,
     },
+    rollout::{Failure, FailureKind, RolloutStage, Running, Soak},
     status::{Pending, Records, Stall, StallKind, Status},
     summary::{self, Problems},
 };
 use crate::duration::floor;
 
-const WAITS: [WaitKind; 7] = [
+const WAITS: [WaitKind; 9] = [
     WaitKind::Debounce,
     WaitKind::Cooldown,
     WaitKind::Window,
@@ -26,7 +27,16 @@ const WAITS: [WaitKind; 7] = [
     WaitKind::Damping,
     WaitKind::Slot,
     WaitKind::Halt,
+    WaitKind::Stage,
+    WaitKind::Order,
 ];
+
+/// What parts a running rollout's note from the rest of its message.
+const NOTE: &str = "; ";
+
+/// The reason and the words for a rollout that is running.
+const OWN_ROLLOUT: (Reason, &str) = (Reason::RollingOut, "the pods are being replaced");
+const ABSORBED_ROLLOUT: (Reason, &str) = (Reason::Absorbed, "a rollout that followed it carries it");
 
 const STALLS: [StallKind; 4] =
     [StallKind::TooManySources, StallKind::NoPodTemplate, StallKind::SourcesUnreadable, StallKind::WorkloadUnreadable];
@@ -111,6 +121,8 @@ impl WaitKind {
             Self::Damping => Reason::Flapping,
             Self::Slot => Reason::Queued,
             Self::Halt => Reason::Halted,
+            Self::Stage => Reason::WaitingForStage,
+            Self::Order => Reason::WaitingForWorkload,
         }
     }
 
@@ -125,11 +137,13 @@ impl FailureKind {
         match self {
             Self::Reported => Reason::RolloutFailed,
             Self::TimedOut => Reason::RolloutTimedOut,
+            Self::Blocked => Reason::RolloutBlocked,
+            Self::KeptCopy => Reason::KeptCopy,
         }
     }
 
     fn of(reason: Reason) -> Option<Self> {
-        [Self::Reported, Self::TimedOut].into_iter().find(|kind| kind.reason() == reason)
+        [Self::Reported, Self::TimedOut, Self::Blocked, Self::KeptCopy].into_iter().find(|kind| kind.reason() == reason)
     }
 }
 
@@ -143,13 +157,23 @@ impl Pending {
             since: stored.since,
             last_change_at: stored.last_change_at,
             wait: Wait { kind, until: stored.deadline, message: stored.message.clone() },
+            is_recovery: stored.recovery,
+            failures: stored.failures.clone(),
         }
     }
 
     fn into_stored(self) -> api::Pending {
-        let Self { changes, digest, since, last_change_at, wait } = self;
-        let Wait { kind, until, message } = wait;
-        api::Pending { changes, digest, since, last_change_at, reason: kind.reason(), message, deadline: until }
+        api::Pending {
+            changes: self.changes,
+            digest: self.digest,
+            since: self.since,
+            last_change_at: self.last_change_at,
+            reason: self.wait.kind.reason(),
+            message: self.wait.message,
+            deadline: self.wait.until,
+            recovery: self.is_recovery,
+            failures: self.failures,
+        }
     }
 }
 
@@ -166,6 +190,13 @@ impl Reload {
                 follows_failure: stored.follows_failure,
             },
             delivery: read_delivery(stored),
+            cutoff: Cutoff {
+                at: stored.changed_at.unwrap_or(floor(stored.started_at)),
+                version: stored.changed_version.as_ref().and_then(|version| version.parse().ok()),
+            },
+            slot_since: stored.slot_since.unwrap_or(stored.started_at),
+            is_recovery: stored.recovery,
+            released_past: stored.released_past.and_then(WaitKind::of),
         }
     }
 
@@ -178,6 +209,11 @@ impl Reload {
             was_healthy: self.blame.was_healthy,
             suspects: self.blame.suspects,
             follows_failure: self.blame.follows_failure,
+            changed_at: (self.cutoff.at != floor(self.started_at)).then_some(self.cutoff.at),
+            changed_version: self.cutoff.version.map(|version| version.to_string()),
+            slot_since: (self.slot_since != self.started_at).then_some(self.slot_since),
+            recovery: self.is_recovery,
+            released_past: self.released_past.map(WaitKind::reason),
             ..api::Reload::default()
         };
         write_delivery(self.delivery, &mut stored);
@@ -215,15 +251,12 @@ fn write_delivery(delivery: Delivery, stored: &mut api::Reload) {
         Delivery::Evict(EvictStage::Evicting(eviction, rollout)) => {
             stored.cutoff = eviction.cutoff;
             stored.pods = eviction.pods;
-            write_rollout(rollout, stored);
+            write_rollout(rollout, OWN_ROLLOUT, stored);
         }
         Delivery::Absorbed(absorbed) => {
             stored.generation = absorbed.generation;
             stored.template_digest = absorbed.template_digest;
-            write_rollout(absorbed.rollout, stored);
-            if stored.reason == Reason::RollingOut {
-                set_stage(stored, Stage::Applied, Reason::Absorbed, "a rollout that followed it carries it");
-            }
+            write_rollout(absorbed.rollout, ABSORBED_ROLLOUT, stored);
         }
         Delivery::Evict(EvictStage::Intended(intent))
         | Delivery::RunJob(intent)
@@ -264,24 +297,40 @@ fn read_rollout(stored: &api::Reload) -> RolloutStage {
     }
     match stored.reason {
         Reason::PausedByUser => RolloutStage::PausedByUser,
-        Reason::ManualRollout => RolloutStage::Manual,
-        _ => RolloutStage::Running { deadline: stored.deadline },
+        Reason::ManualRollout => RolloutStage::Manual(stored.message.clone()),
+        Reason::Soaking => RolloutStage::Soaking(Soak {
+            ready_at: stored.progress_at.unwrap_or(stored.started_at),
+            until: stored.deadline.unwrap_or(Timestamp::MAX),
+            score: stored.progress,
+        }),
+        _ => RolloutStage::Running(Running {
+            deadline: stored.deadline,
+            progress_at: stored.progress_at,
+            score: stored.progress,
+            note: stored.message.split_once(NOTE).map(|(_, note)| note.to_owned()),
+        }),
     }
 }
 
-fn write_rollout(rollout: RolloutStage, stored: &mut api::Reload) {
+fn write_rollout(rollout: RolloutStage, (reason, words): (Reason, &str), stored: &mut api::Reload) {
     match rollout {
-        RolloutStage::Running { deadline } => {
-            set_stage(stored, Stage::Applied, Reason::RollingOut, "the pods are being replaced");
-            stored.deadline = deadline;
+        RolloutStage::Running(running) => {
+            let note = running.note.map(|note| format!("{NOTE}{note}")).unwrap_or_default();
+            set_stage(stored, Stage::Applied, reason, &format!("{words}{note}"));
+            stored.deadline = running.deadline;
+            stored.progress_at = running.progress_at;
+            stored.progress = running.score;
+        }
+        RolloutStage::Soaking(soak) => {
+            set_stage(stored, Stage::Applied, Reason::Soaking, "the new pods must stay ready until the soak ends");
+            stored.deadline = Some(soak.until);
+            stored.progress_at = Some(soak.ready_at);
+            stored.progress = soak.score;
         }
         RolloutStage::PausedByUser => {
             set_stage(stored, Stage::Applied, Reason::PausedByUser, "the rollout waits until the workload is resumed");
         }
-        RolloutStage::Manual => {
-            let message = "the workload replaces no pod by itself; see the evict strategy";
-            set_stage(stored, Stage::Applied, Reason::ManualRollout, message);
-        }
+        RolloutStage::Manual(why) => set_stage(stored, Stage::Applied, Reason::ManualRollout, &why),
         RolloutStage::Failed(failure) => set_stage(stored, Stage::Failed, failure.kind.reason(), &failure.message),
     }
 }
@@ -314,7 +363,7 @@ fn write_marker_stage(stage: MarkerStage, stored: &mut api::Reload) {
             patch
         }
         MarkerStage::RollingOut(patch, rollout) => {
-            write_rollout(rollout, stored);
+            write_rollout(rollout, OWN_ROLLOUT, stored);
             patch
         }
         MarkerStage::Reverted(patch, revert) => {
@@ -369,7 +418,13 @@ impl History {
     pub fn record(&mut self, reload: &Reload, outcome: Outcome, ending: &str, now: Timestamp) {
         let method = stored_method(&reload.delivery);
         let past = past_reload(&reload.id, &reload.changes, ending, now);
-        self.add(PastReload { method, outcome, started_at: floor(reload.started_at), ..past });
+        self.add(PastReload {
+            method,
+            outcome,
+            message: reload.describe(ending),
+            started_at: floor(reload.started_at),
+            ..past
+        });
     }
 
     /// Records changes that were only reported.

@@ -154,13 +154,3 @@ fn conditions(headline: &Headline, problems: Problems, previous: &[Condition], n
 pub fn lists_problem(stored: &ReloadStateStatus, problem: &str) -> bool {
     stored.conditions.iter().any(|condition| condition.type_ == MISCONFIGURED && condition.message.contains(problem))
 }
-
-/// Puts an older reason in place of each that the CRD's first revision would refuse.
-pub fn for_first_revision(status: &mut ReloadStateStatus) {
-    let conditions = status.conditions.iter_mut().map(|condition| &mut condition.reason);
-    for reason in conditions.chain([&mut status.reason]) {
-        if *reason == Reason::WorkloadUnreadable {
-            *reason = Reason::NoPodTemplate;
-        }
-    }
-}

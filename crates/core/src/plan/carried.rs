@@ -3,17 +3,19 @@
 use reloader_api::Reason;
 
 use super::{
-    commit,
     diff::Diff,
+    intent,
     record::{Difference, version},
 };
 use crate::{
+    duration::floor,
     evidence::TemplateChange,
     marker,
-    model::{Absorbed, Delivery, MarkerPlace, MarkerStage, Method, RolloutStage, Status, summary},
+    model::{Absorbed, Cutoff, Delivery, MarkerPlace, MarkerStage, Method, RolloutStage, Running, Status, summary},
+    pods::census::{self, Age, Census},
     snapshot::Need,
     step::Effects,
-    view::View,
+    view::{PodCheck, View},
 };
 
 /// A source is edited and then its workload is created. If the sources' watch lags, the edit looks new.
@@ -33,7 +35,12 @@ pub(super) fn join_reload(view: &View, status: &mut Status, diff: &mut Diff, tak
         view.snapshot.live_workload()?;
     }
     let patch = own_patch(&reload.delivery, view);
-    reload.add_changes(diff.accept(|it| takes_changes || patch.is_some_and(|patch| came_after(patch, it))));
+    let cutoff = diff.cutoff(view.now, view.now);
+    let joining = diff.accept(|it| takes_changes || patch.is_some_and(|patch| came_after(patch, it)));
+    if !joining.is_empty() {
+        reload.cutoff = reload.cutoff.max(cutoff);
+        reload.add_changes(joining);
+    }
     Ok(())
 }
 
@@ -60,10 +67,43 @@ pub(super) fn absorb(view: &View, status: &mut Status, diff: &mut Diff, id: &str
         return reload.add_changes(changes);
     }
     let message = summary::describe(&changes, "a rollout that followed carries it, so there is no reload");
-    effects.notify(Reason::Absorbed, id, &message);
-    let rollout = RolloutStage::Running { deadline: None };
+    effects.notify(Reason::Absorbed, id, &message, &changes);
+    let rollout = RolloutStage::Running(Running::default());
     let absorbed = Absorbed { generation, template_digest: deploy.after.template_digest(), rollout };
-    commit::begin_reload(view, status, Delivery::Absorbed(absorbed), changes, id);
+    // The deploy is to replace every pod from before it, and its time is the API server's own.
+    let at = deploy.after.template_written.unwrap_or(floor(view.now));
+    let cutoff = Cutoff { at, version: Some(deploy.after.meta.version) };
+    intent::begin_reload(view, status, Delivery::Absorbed(absorbed), changes, cutoff, id);
+}
+
+/// Ends the wait of changes whose stale pods have all been replaced meanwhile, as by a drain or a user's restart.
+/// Returns whether it did.
+pub(super) fn absorb_if_replaced(
+    view: &View,
+    status: &mut Status,
+    diff: &mut Diff,
+    cutoff: Cutoff,
+    id: &str,
+    effects: &mut Effects,
+) -> Result<bool, Need> {
+    let is_rolling = status.reload.as_ref().is_some_and(|reload| reload.delivery.is_starting_pods());
+    if !view.config.method.replaces_pods() || is_rolling {
+        return Ok(false);
+    }
+    let PodCheck::Listed(pods) = view.pods()? else { return Ok(false) };
+    let census = Census::take(pods, |pod| census::age(pod, cutoff).unwrap_or(Age::Stale));
+    let replaced_at = census.replaced_at(view.workload.rollout.replicas.unwrap_or(1));
+    if replaced_at.is_none_or(|time| time > view.now) {
+        effects.deadlines.extend(replaced_at);
+        return Ok(false);
+    }
+    let changes = diff.accept(|_| true);
+    let message = summary::describe(&changes, "every pod has been replaced since, so there is no reload");
+    effects.notify(Reason::Absorbed, id, &message, &changes);
+    let rollout = RolloutStage::Running(Running::default());
+    let absorbed = Absorbed { generation: None, template_digest: view.template_holder().template_digest(), rollout };
+    intent::begin_reload(view, status, Delivery::Absorbed(absorbed), changes, cutoff, id);
+    Ok(true)
 }
 
 /// The change that brought the current template about, unless an earlier rollout was unfinished then. The template may

@@ -1,14 +1,18 @@
 //! The changes that are left wait, or become an intent.
 
-use reloader_api::{Change, Pause, Reason};
+use reloader_api::Reason;
 
-use super::{damping, diff::Diff, record::version, wait};
+use super::{
+    carried, damping,
+    diff::Diff,
+    intent::{self, Go},
+    record::version,
+    wait::{self, Candidate},
+};
 use crate::{
-    delivery,
-    duration::{after, floor},
     limits::MAX_LISTED,
-    model::{Blame, Delivery, Method, Pending, Reload, Status, WaitKind, summary},
-    snapshot::Need,
+    model::{Method, Pending, Reload, Status, WaitKind, summary},
+    snapshot::{Need, SlotDecision},
     source::SourceKey,
     step::Effects,
     view::View,
@@ -28,7 +32,8 @@ pub(super) fn wait_or_commit(
     }
     if diff.differences.is_empty() {
         if let Some(reverted) = status.reload.take_if(|reload| is_released && reload.delivery.revert().is_some()) {
-            commit(view, status, reverted.changes, id, effects);
+            let go = Go { changes: reverted.changes, cutoff: reverted.cutoff, released_past: None };
+            intent::commit(view, status, go, id, effects);
         }
         return Ok(());
     }
@@ -38,26 +43,47 @@ pub(super) fn wait_or_commit(
     if unchanged.is_none() {
         damping::note_change(view, status, &diff.differences, id, effects);
     }
-    let mut changes: Vec<_> = diff.differences.iter().map(|difference| difference.change.clone()).collect();
-    let since = earlier.as_ref().map_or(view.now, |earlier| earlier.since);
-    let last_change_at = unchanged.map_or(view.now, |unchanged| unchanged.last_change_at);
+    let follows_failure = status.reload.as_ref().is_some_and(Reload::is_broken);
+    let candidate = Candidate {
+        changes: diff.differences.iter().map(|difference| difference.change.clone()).collect(),
+        since: earlier.as_ref().map_or(view.now, |earlier| earlier.since),
+        last_change_at: unchanged.map_or(view.now, |unchanged| unchanged.last_change_at),
+        // A change that was queued before the failure gets no place ahead. A source that keeps changing and failing
+        // would otherwise take every slot that its own failure frees.
+        is_recovery: follows_failure && unchanged.is_none_or(|unchanged| unchanged.is_recovery),
+        failures: earlier.as_ref().map(|earlier| earlier.failures.clone()).unwrap_or_default(),
+    };
+    let cutoff = diff.cutoff(candidate.last_change_at, view.now);
+    let SlotDecision { wait, failures } =
+        if is_released { SlotDecision::default() } else { wait::reason(view, status, &candidate, effects)? };
 
-    let wait = if is_released { None } else { wait::reason(view, status, &changes, since, last_change_at)? };
+    let earlier_wait = earlier.as_ref().map(|earlier| earlier.wait.kind);
+    let mut waits = earlier_wait.into_iter().chain(wait.as_ref().map(|wait| wait.kind));
+    // Pods are not worth a list for the seconds of a debounce.
+    if waits.any(|kind| kind != WaitKind::Debounce)
+        && carried::absorb_if_replaced(view, status, diff, cutoff, id, effects)?
+    {
+        return Ok(());
+    }
     let Some(wait) = wait else {
         if view.config.method == Method::Notify {
             // The strategy may have changed since the cache last heard, and no later write would conflict and show it.
             view.snapshot.live_workload()?;
         }
-        commit(view, status, diff.accept(|_| true), id, effects);
+        let released_past = if is_released { earlier_wait.or_else(|| wait::restriction(view)) } else { None };
+        intent::commit(view, status, Go { changes: diff.accept(|_| true), cutoff, released_past }, id, effects);
         return Ok(());
     };
-    if wait.kind == WaitKind::Halt && earlier.as_ref().is_none_or(|earlier| earlier.wait.kind != WaitKind::Halt) {
-        effects.notify(Reason::Halted, &format!("{since} {digest}"), &summary::describe(&changes, &wait.message));
+
+    let Candidate { mut changes, since, last_change_at, is_recovery, .. } = candidate;
+    changes.truncate(MAX_LISTED);
+    if wait.kind == WaitKind::Halt && earlier_wait != Some(WaitKind::Halt) {
+        let message = summary::describe(&changes, &wait.message);
+        effects.notify(Reason::Halted, &format!("{since} {digest}"), &message, &changes);
     }
     effects.deadlines.extend(wait.until);
     mark_records_pending(status, diff, unchanged.is_some());
-    changes.truncate(MAX_LISTED);
-    status.pending = Some(Pending { changes, digest, since, last_change_at, wait });
+    status.pending = Some(Pending { changes, digest, since, last_change_at, wait, is_recovery, failures });
     Ok(())
 }
 
@@ -72,35 +98,4 @@ fn mark_records_pending(status: &Status, diff: &mut Diff, same_changes: bool) {
         }
         record.owed |= is_starting_pods;
     }
-}
-
-/// Writes down the intent to reload.
-fn commit(view: &View, status: &mut Status, changes: Vec<Change>, id: &str, effects: &mut Effects) {
-    let Some(cause) = changes.first() else { return };
-    damping::lengthen(&mut status.damping);
-    let Some(delivery) = delivery::begin(view, cause, id) else {
-        let why = if view.operator.dry_run { "--dry-run is set" } else { "the strategy is notify" };
-        let ending = format!("nothing was restarted, since {why}");
-        delivery::supersede(view, status);
-        status.history.record_notified(id, &changes, &ending, view.now);
-        return effects.notify(Reason::Notified, id, &summary::describe(&changes, &ending));
-    };
-    begin_reload(view, status, delivery, changes, id);
-    if view.would_pause()
-        && let Some(period) = view.config.pause_period
-    {
-        status.pause = Some(Pause { paused_at: floor(view.now).to_string(), deadline: after(view.now, period) });
-    }
-}
-
-/// Begins a reload in place of the one under way.
-pub(super) fn begin_reload(view: &View, status: &mut Status, delivery: Delivery, mut changes: Vec<Change>, id: &str) {
-    changes.truncate(MAX_LISTED);
-    let blame = Blame { was_healthy: view.workload.rollout.healthy, ..Blame::default() };
-    let mut reload = Reload { id: id.to_owned(), changes, started_at: view.now, blame, delivery };
-    if let Some(old) = &status.reload {
-        reload.inherit_blame(old);
-    }
-    delivery::supersede(view, status);
-    status.reload = Some(reload);
 }

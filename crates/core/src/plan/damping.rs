@@ -48,7 +48,7 @@ pub(super) fn note_change(
         latest.change.name,
         writer.unwrap_or_default()
     );
-    effects.notify(Reason::Flapping, id, &message);
+    effects.notify(Reason::Flapping, id, &message, &[]);
 }
 
 fn recent_reloads(status: &Status, now: Timestamp) -> usize {

@@ -14,7 +14,7 @@ use crate::{
     digest::{Data, Digest},
     duration::{after, floor},
     limits::{MAX_LIST_ENTRIES, MAX_SOURCES},
-    model::{Records, Stall, StallKind},
+    model::{Cutoff, Records, Stall, StallKind},
     object::Version,
     source::{Content, Source, SourceKey},
     text::MAX_NAME_BYTES,
@@ -45,6 +45,14 @@ impl Diff {
             changes.push(change);
         }
         changes
+    }
+
+    /// The moment by which every difference had been made, if the latest was first seen at `seen_at`.
+    pub fn cutoff(&self, seen_at: Timestamp, now: Timestamp) -> Cutoff {
+        // Content that went there and back unseen has the digest of the change that was seen, and a later write.
+        let written = self.differences.iter().filter_map(|it| it.written.as_ref()).map(|write| write.at).max();
+        let at = written.map_or(seen_at, |written| written.clamp(seen_at.min(now), now));
+        Cutoff { at: floor(at), version: self.differences.iter().map(|difference| difference.version).max() }
     }
 
     /// One digest over the differences, which shows when there is another.
@@ -155,7 +163,14 @@ fn readable(view: &View, key: &SourceKey, source: Option<&Source>) -> Result<Ver
 fn add(diff: &mut Diff, record: SourceRecord, source: Option<&Source>, delivered: Version, view: &View) {
     let key = SourceKey::of(&record);
     let (record, difference) = match source.map(|source| (source, &source.content)) {
-        Some((source, Content::Data(data))) => compare_data(record, source, data, view),
+        Some((source, Content::Data(data))) => {
+            let kept_copy = may_be_kept_by_kubelets(&record, source, view);
+            let (record, mut difference) = compare_data(record, source, data, view);
+            if let Some(difference) = &mut difference {
+                difference.change.kept_copy = kept_copy;
+            }
+            (record, difference)
+        }
         Some((source, Content::Reports(reports))) => {
             rotation::compare(record, baseline::record_of(source, view), reports)
         }
@@ -172,6 +187,14 @@ fn add(diff: &mut Diff, record: SourceRecord, source: Option<&Source>, delivered
     }
     diff.records.insert(key, record);
     diff.differences.extend(difference);
+}
+
+/// A kubelet stops watching a source that is immutable, and gives its copy to every new pod for as long as any pod on
+/// the node uses that name.
+fn may_be_kept_by_kubelets(record: &SourceRecord, source: &Source, view: &View) -> bool {
+    let is_recreated = record.digest.is_some() && record.uid.as_ref() != Some(&source.meta.uid);
+    // A record from the first release does not say whether its source was immutable.
+    is_recreated && (record.immutable || source.immutable) && view.config.selection.is_used(&source.key())
 }
 
 fn compare_data(record: SourceRecord, source: &Source, data: &Data, view: &View) -> Compared {
@@ -196,9 +219,12 @@ fn compare_data(record: SourceRecord, source: &Source, data: &Data, view: &View)
         let difference = Difference::of(source, &next, ChangeType::Changed, record::changed_keys(&record, data));
         return (SourceRecord { owed: record.owed || widened, ..record }, Some(difference));
     }
-    // An edit of metadata or of other keys is no reason to write the state.
+    // An edit of metadata or of other keys is no reason to write the state, except that a Secret's record follows its
+    // version. Its digest is keyed, so nothing else shows `wait` that the operator has seen the Secret as it is.
+    let is_followed = source.kind != SourceKind::Secret || record.resource_version == next.resource_version;
     let same_keys = record.subset.as_ref().map(|it| &it.keys) == next.subset.as_ref().map(|it| &it.keys);
-    let is_settled = record.uid == next.uid && record.pending_version.is_none() && record.deleted_at.is_none();
+    let is_same_object = record.uid == next.uid && record.immutable == next.immutable;
+    let is_settled = is_followed && is_same_object && record.pending_version.is_none() && record.deleted_at.is_none();
     (if same_keys && is_settled { record } else { next }, None)
 }
 

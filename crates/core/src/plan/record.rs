@@ -32,7 +32,22 @@ pub(super) type Compared = (SourceRecord, Option<Difference>);
 impl Difference {
     /// The source has the content of `next`.
     pub fn of(source: &Source, next: &SourceRecord, type_: ChangeType, keys: Vec<String>) -> Self {
-        let change = Change { kind: next.kind, name: next.name.clone(), type_, digest: next.digest.clone(), keys };
+        // A write that only removes keys leaves no trace in managedFields, whose latest entry is then an earlier one.
+        let only_removes = match &source.content {
+            Content::Data(data) => !keys.is_empty() && data.keys(Some(&keys)).next().is_none(),
+            Content::Reports(_) | Content::Unreadable => false,
+        };
+        let author = if only_removes { None } else { source.written.as_ref() };
+        let change = Change {
+            kind: next.kind,
+            name: next.name.clone(),
+            type_,
+            digest: next.digest.clone(),
+            keys,
+            manager: author.map(|write| write.manager.clone()),
+            at: author.map(|write| write.at),
+            kept_copy: false,
+        };
         Self { change, next: next.clone(), version: source.content_version, written: source.written.clone() }
     }
 }
@@ -58,6 +73,7 @@ pub(super) fn identity(source: &Source) -> SourceRecord {
 pub(super) fn of_data(source: &Source, data: &Data, view: &View) -> SourceRecord {
     let mut record = identity(source);
     record.digest = Some(data.digest(None).to_string());
+    record.immutable = source.immutable;
     record.key_id = data.key_id().map(|id| id.to_string());
     if data.knows_keys() {
         let subset = view.config.subset(&source.key());

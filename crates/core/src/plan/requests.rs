@@ -9,7 +9,7 @@ use super::diff::Diff;
 use crate::{
     digest::Digest,
     duration::after,
-    model::{Method, Status, summary},
+    model::{Method, Reload, RolloutStage, Status, summary},
     snapshot::Need,
     source::SourceKey,
     step::Effects,
@@ -60,7 +60,7 @@ pub(super) fn apply_skip(view: &View, status: &mut Status, diff: &mut Diff, id: 
     if !skipped.is_empty() {
         let id = Digest::of([id, "skip"]).short(40);
         status.history.record_skipped(&id, &skipped, view.now);
-        effects.notify(Reason::Skipped, &id, &summary::describe(&skipped, "skipped at a user's request"));
+        effects.notify(Reason::Skipped, &id, &summary::describe(&skipped, "skipped at a user's request"), &skipped);
     }
 }
 
@@ -76,10 +76,12 @@ fn clear_owed_of_deleted(view: &View, diff: &mut Diff) -> Vec<Change> {
     changes
 }
 
-/// A rollout that another controller is making cannot be stopped. Any other reload can.
+/// A rollout that another controller is making or is about to make cannot be stopped. Any other reload can.
 fn give_up_reload(view: &View, status: &mut Status) {
-    let given_up =
-        status.reload.take_if(|it| !it.delivery.is_in_progress() || it.delivery.method() == Some(Method::Evict));
+    let given_up = status.reload.take_if(|Reload { delivery, .. }| {
+        let is_at_rest = matches!(delivery.rollout(), Some(RolloutStage::Manual(_) | RolloutStage::Soaking(_)));
+        is_at_rest || !delivery.is_in_progress() || delivery.method() == Some(Method::Evict)
+    });
     if let Some(reload) = given_up {
         status.history.record(&reload, Outcome::Skipped, "a user accepted the pods as they are", view.now);
     }

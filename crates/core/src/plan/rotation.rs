@@ -67,7 +67,7 @@ pub(super) fn compare(
             name: record.name.clone(),
             type_: ChangeType::Changed,
             digest: record.digest.clone(),
-            keys: Vec::new(),
+            ..Change::default()
         },
         next: SourceRecord { owed: false, pending_version: None, ..record.clone() },
         version: version(&record.resource_version).unwrap_or_default(),

@@ -1,57 +1,91 @@
 //! Whether changes may go now, and if not, what they wait for.
 
 use jiff::{SignedDuration, Timestamp};
-use reloader_api::Change;
+use reloader_api::{Change, FailedRollout};
 
 use super::damping;
 use crate::{
     duration::{self, after},
-    model::{Method, Status, Wait, WaitKind},
-    snapshot::{Need, SlotDecision},
+    model::{Method, Reload, Status, Wait, WaitKind},
+    snapshot::{Need, SlotDecision, SlotRequest},
+    step::Effects,
     view::View,
 };
 
 /// Sources that never go quiet are reloaded this many debounce times after the first change.
 const MAX_DEBOUNCES: i32 = 5;
 
-/// `since` and `last_change_at` say when the first and the latest of the changes were seen.
+/// When a state that waits for others asks again unprompted, and so brings its message up to date.
+const RECHECK: SignedDuration = SignedDuration::from_mins(5);
+
+/// Changes that ask to go.
+pub(super) struct Candidate {
+    pub changes: Vec<Change>,
+    /// When the first and the latest of them were seen.
+    pub since: Timestamp,
+    pub last_change_at: Timestamp,
+    /// They go ahead of the queue.
+    pub is_recovery: bool,
+    /// The failures on their content that the state has recorded.
+    pub failures: Vec<FailedRollout>,
+}
+
 pub(super) fn reason(
     view: &View,
     status: &Status,
-    changes: &[Change],
-    since: Timestamp,
-    last_change_at: Timestamp,
-) -> Result<Option<Wait>, Need> {
-    if let Some(hold) = view.hold() {
-        return Ok(Some(hold));
+    candidate: &Candidate,
+    effects: &mut Effects,
+) -> Result<SlotDecision, Need> {
+    let own_wait = view.hold().or_else(|| timer_or_window(view, status, candidate)).or_else(|| canary(view));
+    if view.config.method == Method::Notify {
+        return Ok(SlotDecision { wait: own_wait, failures: Vec::new() });
     }
+    // Changes that are not due ask too, to record the failures on their content while those workloads still exist.
+    let answer = view.ask_scheduler(SlotRequest {
+        since: candidate.since,
+        last_change_at: candidate.last_change_at,
+        changes: candidate.changes.clone(),
+        known_failures: candidate.failures.clone(),
+        is_due: own_wait.is_none(),
+        needs_slot: view.needs_slot(),
+        keeps_slot: status.reload.as_ref().is_some_and(|reload| reload.passes_slot_on(view.operator, view.now)),
+        is_recovery: candidate.is_recovery,
+    })?;
+    if own_wait.is_none() && answer.wait.as_ref().is_some_and(|wait| wait.kind != WaitKind::Halt) {
+        effects.deadlines.push(after(view.now, RECHECK));
+    }
+    Ok(SlotDecision { wait: own_wait.or(answer.wait), failures: answer.failures })
+}
+
+/// The hold or the closed window that a change made now would meet.
+pub(super) fn restriction(view: &View) -> Option<WaitKind> {
+    view.hold().or_else(|| view.closed_window(view.now)).map(|wait| wait.kind)
+}
+
+fn timer_or_window(view: &View, status: &Status, candidate: &Candidate) -> Option<Wait> {
+    // The cooldown and the window protect a workload that serves. This one is down, and the change may be its fix.
+    let is_broken = status.reload.as_ref().is_some_and(Reload::is_broken);
     let timers = [
-        Some(debounce(view, status, since, last_change_at)),
-        cooldown(view, status),
-        damping::wait(view, status, since),
+        Some(debounce(view, status, candidate.since, candidate.last_change_at)),
+        if is_broken { None } else { cooldown(view, status) },
+        damping::wait(view, status, candidate.since),
     ];
     let running = timers.into_iter().flatten().filter(|timer| timer.until > Some(view.now));
     let last_timer = running.max_by_key(|timer| (timer.until, timer.kind));
+    if is_broken {
+        return last_timer;
+    }
     let earliest = last_timer.as_ref().and_then(|timer| timer.until).unwrap_or(view.now);
-    if let Some(wait) = view.closed_window(earliest).or(last_timer) {
-        return Ok(Some(wait));
-    }
-    if view.config.method == Method::Notify {
-        return Ok(None);
-    }
-    let (kind, message) = match view.ask_scheduler(since, changes)? {
-        SlotDecision::Go => return Ok(None),
-        SlotDecision::Queued => (WaitKind::Slot, "waiting for a slot under --max-concurrent-rollouts".to_owned()),
-        SlotDecision::Halted { source, failed } => {
-            let failed = failed.join(", ");
-            let remedy = "fix or revert it, or run `kubectl reloader release`";
-            (
-                WaitKind::Halt,
-                format!("halted, since this content of {source} made the rollout of {failed} fail; {remedy}"),
-            )
-        }
-    };
-    Ok(Some(Wait { kind, until: None, message }))
+    view.closed_window(earliest).or(last_timer)
+}
+
+/// A Rollout with a `workloadRef` has no template to mark. To restart it in mid-canary would give the stable pods the
+/// content that was deployed for the new image, and the canary replaces them anyway.
+fn canary(view: &View) -> Option<Wait> {
+    let is_updating = view.workload.rollout.argo.is_updating || view.is_template_unobserved();
+    let would_restart = view.workload.template_ref.is_some() && view.config.method.replaces_pods();
+    let message = "waiting for the Rollout's update to end, so that its stable pods are not restarted".to_owned();
+    (would_restart && is_updating).then_some(Wait { kind: WaitKind::Order, until: None, message })
 }
 
 fn debounce(view: &View, status: &Status, since: Timestamp, last_change_at: Timestamp) -> Wait {

@@ -161,6 +161,7 @@ impl Repair<'_> {
             _ => Reason::Reloading,
         };
         self.value(reload, "reason", reason);
+        self.value(reload, "releasedPast", Reason::Held);
         // Whatever its method is called, a reload with a marker that this release knows can be followed by it.
         if is_a::<MarkerPlace>(&reload["marker"]["place"]) {
             self.value(reload, "method", Method::Marker);
@@ -193,7 +194,10 @@ fn cut_lists(status: &mut ReloadStateStatus, discarded: &mut Discarded) {
     cut(&mut status.history, MAX_HISTORY, discarded);
     cut(&mut status.conditions, MAX_LISTED, discarded);
     let mut lists = Vec::new();
-    lists.extend(status.pending.as_mut().map(|pending| &mut pending.changes));
+    if let Some(pending) = &mut status.pending {
+        cut(&mut pending.failures, MAX_LISTED, discarded);
+        lists.push(&mut pending.changes);
+    }
     if let Some(reload) = &mut status.reload {
         lists.extend([&mut reload.changes, &mut reload.suspects]);
     }

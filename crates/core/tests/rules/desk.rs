@@ -2,7 +2,7 @@
 
 use std::{
     cell::RefCell,
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     pin::pin,
     sync::Arc,
     task::{Context, Waker},
@@ -16,6 +16,7 @@ use reloader_core::{
     feed::{Feed, Resource},
     host::{ErrorKind, Host, Reply, Report, RequestError},
     model::Marker,
+    pods::{ObservedPod, PodEvent, PodFilter, PodList},
     projection::Object,
     run::{Memory, run},
     snapshot::Snapshot,
@@ -40,6 +41,8 @@ pub struct Desk {
     pub interlude: Option<Interlude>,
     /// Each action is refused. Otherwise the run ends at the first.
     pub refuses_actions: bool,
+    /// The pods by name; `None` while the operator may not list them.
+    pods: Option<BTreeMap<String, ObservedPod>>,
     /// The latest version of each object, by its resource and name.
     cluster: HashMap<(Resource, String), Object>,
     key: Key,
@@ -69,6 +72,7 @@ impl Desk {
             requests: Vec::new(),
             interlude: None,
             refuses_actions: false,
+            pods: None,
             cluster,
             key,
             operator_config,
@@ -153,6 +157,29 @@ impl Desk {
     pub fn namespace(&mut self, labels: Annotations, annotations: Annotations) -> &mut Self {
         let metadata = json!({ "name": "shop", "labels": map(labels), "annotations": map(annotations) });
         self.put(Resource::Namespaces, json!({ "metadata": metadata }))
+    }
+
+    /// Creates or changes a pod. From the first one on, pods may be listed.
+    pub fn pod(&mut self, mut json: Value) -> &mut Self {
+        json["metadata"]["resourceVersion"] = self.next_version().to_string().into();
+        let pod = ObservedPod::parse(json.to_string().as_bytes()).unwrap();
+        let earlier = self.pods.get_or_insert_default().insert(pod.pod.meta.name.clone(), pod.clone());
+        self.cache.pod_changed(if earlier.is_some() { PodEvent::Modified } else { PodEvent::Added }, &pod);
+        self
+    }
+
+    pub fn remove_pod(&mut self, name: &str) -> &mut Self {
+        let mut pod = self.pods.get_or_insert_default().remove(name).unwrap();
+        pod.pod.meta.version = self.next_version();
+        self.cache.pod_changed(PodEvent::Deleted, &pod);
+        self
+    }
+
+    fn list_pods(&self) -> Result<Reply, RequestError> {
+        let all = self.pods.as_ref().ok_or_else(|| RequestError::new(ErrorKind::Refused, "forbidden"))?;
+        let filter = PodFilter::of(&self.cache.snapshot(&self.key).subject.workload.unwrap());
+        let pods = all.values().filter(|it| filter.matches(it)).map(|it| it.pod.clone()).collect();
+        Ok(Reply::Pods(Box::new(PodList { filter, pods, version: self.version, at: self.now, listed: all.len() })))
     }
 
     pub fn state(&self) -> Option<Arc<State>> {
@@ -253,6 +280,9 @@ impl Host for DeskHost<'_> {
         if is_action(request) {
             let kind = if desk.refuses_actions { ErrorKind::Refused } else { ErrorKind::LostLease };
             return Err(RequestError::new(kind, "the desk performs no action"));
+        }
+        if *request == Request::ListPods {
+            return desk.list_pods();
         }
         if matches!(request, Request::WriteStatus(_)) && snapshot.state != desk.state() {
             return Err(RequestError::new(ErrorKind::Conflict, "the state has changed"));

@@ -138,7 +138,7 @@ impl Replica {
 
     pub fn elect(&mut self, cluster: &Cluster) {
         self.step_down();
-        if self.client.operator_config.is_scheduled() {
+        if self.process.cache.borrow().is_scheduled() {
             self.relist(cluster, Watch::States);
         }
         let stored = cluster.watermark.clone().map(|json| serde_json::from_value(json).unwrap());
@@ -261,9 +261,6 @@ impl Replica {
         };
         self.timers.remove(&key);
         self.timers.extend(again_at.map(|time| (key.clone(), time)));
-        if !memory.follows_pods() {
-            self.pod_watches.remove(&key);
-        }
         self.memories.insert(key, memory);
     }
 }

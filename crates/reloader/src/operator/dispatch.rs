@@ -8,6 +8,7 @@ use std::{
 
 use jiff::Timestamp;
 use reloader_core::{
+    cache::Cache,
     feed::Resource,
     run::{self, Ending, Memory},
     state::Key,
@@ -19,8 +20,9 @@ use tokio::{
 
 use super::{
     feeds,
-    host::{ClusterHost, PodWatch},
+    host::ClusterHost,
     lease::Term,
+    pod_watches::PodWatches,
     queue::{Failure, Queue, Requeue},
     shared::Operator,
 };
@@ -31,19 +33,12 @@ const WATERMARK_INTERVAL: Duration = Duration::from_secs(1);
 /// Deadlines are times of the wall clock, which can jump. Looking again costs no request.
 const MAX_REQUEUE: Duration = Duration::from_secs(300);
 
-/// What one run over a workload leaves for the next.
-#[derive(Default)]
-struct Carried {
-    memory: Memory,
-    /// It runs for as long as it is kept.
-    _pod_watch: Option<PodWatch>,
-}
-
 /// Dispatches until the operator is stopping and the last run has ended.
 pub async fn run(operator: &Arc<Operator>) {
     let mut queue = Queue::default();
     let mut runs = JoinSet::new();
-    let mut carried: HashMap<Key, Carried> = HashMap::new();
+    let mut memories: HashMap<Key, Memory> = HashMap::new();
+    let mut pod_watches = PodWatches::default();
     let mut watermark_timer = interval(WATERMARK_INTERVAL);
     watermark_timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut term = None;
@@ -55,19 +50,21 @@ pub async fn run(operator: &Arc<Operator>) {
         if current_term != term {
             term = current_term;
             queue.clear();
-            carried.clear();
+            memories.clear();
+            operator.with_cache(Cache::end_term);
             if let Some(term) = term {
                 begin_term(operator, term);
                 prepared_term = Some(term);
             }
         }
 
+        pod_watches.update(operator);
         let loaded = take_dirty(operator, &mut queue, term.is_some());
         let working_term = if loaded { term } else { None };
         while let Some(term) = working_term
             && let Some(key) = queue.start(Instant::now())
         {
-            let memory = carried.remove(&key).unwrap_or_default().memory;
+            let memory = memories.remove(&key).unwrap_or_default();
             runs.spawn(run_one(operator.clone(), term, key, memory));
         }
         operator.metrics.depth.store(queue.depth(), Ordering::Relaxed);
@@ -86,9 +83,9 @@ pub async fn run(operator: &Arc<Operator>) {
             () = operator.stopping.cancelled(), if !stopping => {}
             () = sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {}
             Some(finished) = runs.join_next() => {
-                let (key, ending, left) = finished.unwrap_or_else(|it| std::panic::resume_unwind(it.into_panic()));
-                if left.memory != Memory::default() {
-                    carried.insert(key.clone(), left);
+                let (key, ending, memory) = finished.unwrap_or_else(|it| std::panic::resume_unwind(it.into_panic()));
+                if memory != Memory::default() {
+                    memories.insert(key.clone(), memory);
                 }
                 queue.finish(key, requeue_for(ending), Instant::now());
             }
@@ -109,13 +106,12 @@ fn take_dirty(operator: &Operator, queue: &mut Queue, leads: bool) -> bool {
     })
 }
 
-async fn run_one(operator: Arc<Operator>, term: Term, key: Key, mut memory: Memory) -> (Key, Ending, Carried) {
+async fn run_one(operator: Arc<Operator>, term: Term, key: Key, mut memory: Memory) -> (Key, Ending, Memory) {
     let began = Instant::now();
     let host = ClusterHost::new(operator.clone(), term);
     let ending = run::run(&host, &key, &mut memory).await;
     operator.metrics.ran(matches!(ending, Ending::Failed(_)), began.elapsed());
-    let pod_watch = if memory.follows_pods() { host.into_pod_watch() } else { None };
-    (key, ending, Carried { memory, _pod_watch: pod_watch })
+    (key, ending, memory)
 }
 
 fn requeue_for(ending: Ending) -> Requeue {
@@ -135,7 +131,7 @@ fn requeue_for(ending: Ending) -> Requeue {
 fn begin_term(operator: &Operator, term: Term) {
     operator.with_cache(|cache| cache.begin_term(operator.leadership.watermark()));
     publish_watermark(operator, Some(term));
-    if operator.config().is_scheduled() {
+    if operator.cache.lock().is_scheduled() {
         // The scheduler must count the intents that the last leader wrote, however far the watch lags.
         let feeds = feeds::feeds_of(operator, &Resource::States);
         operator.with_index(|index| {

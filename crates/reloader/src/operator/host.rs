@@ -11,7 +11,6 @@ mod states;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
 use reloader_core::{
     cache::Cache,
     host::{Host, Reply, Report, RequestError},
@@ -20,7 +19,6 @@ use reloader_core::{
 };
 use tokio::time::Instant;
 
-pub use self::pods::PodWatch;
 use self::sender::Sender;
 use super::{lease::Term, notify::About, random::random_id, shared::Operator};
 
@@ -29,17 +27,11 @@ pub struct ClusterHost {
     operator: Arc<Operator>,
     /// The term as leader in which the run began. It writes in no other.
     term: Term,
-    pod_watch: Mutex<Option<PodWatch>>,
 }
 
 impl ClusterHost {
     pub fn new(operator: Arc<Operator>, term: Term) -> Self {
-        Self { operator, term, pod_watch: Mutex::default() }
-    }
-
-    /// The watch that continues the run's last list of pods.
-    pub fn into_pod_watch(self) -> Option<PodWatch> {
-        self.pod_watch.into_inner()
+        Self { operator, term }
     }
 
     async fn dispatch(&self, sender: &Sender<'_>, request: &Request) -> Result<Reply, RequestError> {
@@ -48,11 +40,7 @@ impl ClusterHost {
             Request::GetWorkload => sender.get_workload().await,
             Request::GetLatestVersion(kind) => sender.get_latest_version(*kind).await,
             Request::CheckSources => sender.check_sources().await,
-            Request::ListPods => {
-                let (reply, watch) = sender.list_pods().await?;
-                *self.pod_watch.lock() = Some(watch);
-                Ok(reply)
-            }
+            Request::ListPods => sender.list_pods().await,
             Request::CreateState(ownership) => sender.create_state(ownership).await,
             Request::WriteSpec(ownership) => sender.write_spec(ownership).await,
             Request::WriteStatus(status) => sender.write_status(status).await,

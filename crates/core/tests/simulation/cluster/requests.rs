@@ -12,8 +12,9 @@ use reloader_core::{
     job,
     kind::{Family, Kind},
     marker,
+    model::Method,
     object::{DecodeError, Meta},
-    pods::{self, Pods},
+    pods::{self, PodFilter, PodList},
     projection,
     snapshot::Snapshot,
     source::{Source, SourceKey},
@@ -144,9 +145,14 @@ impl Client {
             },
             Request::CheckSources => Reply::SourcesBehind(self.is_behind(cluster, snapshot)),
             Request::GetLatestVersion(kind) => Reply::LatestVersion(*kind, cluster.version),
+            Request::ListPods if snapshot.subject.config.as_ref().unwrap().method != Method::Evict => {
+                return (failure(ErrorKind::Refused), None);
+            }
             Request::ListPods => {
-                let live = app.pods.iter().map(project_pod).collect();
-                Reply::Pods(Pods { at: whole_seconds(cluster.now), live }, app.pods.len())
+                let filter = PodFilter::of(snapshot.subject.workload.as_ref().unwrap());
+                let pods = app.pods.iter().map(project_pod).collect();
+                let (version, at) = (cluster.version, whole_seconds(cluster.now));
+                Reply::Pods(Box::new(PodList { filter, pods, version, at, listed: app.pods.len() }))
             }
             Request::CreateState(_) | Request::WriteSpec(_) | Request::WriteStatus(_) | Request::DeleteState(_) => {
                 return self.write_state(cluster, snapshot, request);
@@ -299,6 +305,7 @@ fn project_pod(pod: &model::Pod) -> pods::Pod {
     pods::Pod {
         meta: Meta { uid: name.clone(), name, version: pod.born, created, ..Meta::default() },
         ready_since: pod.ready_since.map(whole_seconds),
-        failure: pod.crashes().then(|| "CrashLoopBackOff".to_owned()),
+        trouble: pod.crashes().then(|| pods::Trouble::Crashing("keeps crashing".to_owned())),
+        ..pods::Pod::default()
     }
 }

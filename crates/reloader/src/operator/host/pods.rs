@@ -1,56 +1,37 @@
-//! Listing and evicting the pods of a workload under the evict strategy. No other pod is ever read.
-
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+//! Listing and evicting the pods of a workload whose reload is unfinished.
 
 use reloader_core::{
     host::{ErrorKind, Reply, RequestError},
-    object::{Meta, Version},
-    pods::{Pod, Pods, uid_if_controlled},
-    state::Key,
+    model::Method,
+    object::Meta,
+    pods::{ObservedPod, PodFilter, PodList, uid_if_controlled},
 };
-use tokio_util::task::AbortOnDropHandle;
 
 use super::sender::Sender;
-use crate::{
-    api::{Api, ApiError, Collection, Event},
-    operator::shared::Operator,
-};
-
-/// When the pods are listed again if they cannot be watched.
-const RELIST: Duration = Duration::from_secs(2);
-
-/// Asks for a run when one of a workload's pods changes, for as long as it is kept.
-pub type PodWatch = AbortOnDropHandle<()>;
-
-/// The default RBAC has no rule for pods.
-fn with_advice(error: ApiError) -> RequestError {
-    let forbidden = error.code() == Some(403);
-    let mut error = RequestError::from(error);
-    if forbidden {
-        error.message += "; the evict strategy needs its RBAC rules (reloader.rbac.evict in the chart)";
-    }
-    error
-}
+use crate::api::{ApiError, Collection};
 
 impl Sender<'_> {
-    pub async fn list_pods(&self) -> Result<(Reply, PodWatch), RequestError> {
-        let api = &self.operator.api;
+    pub async fn list_pods(&self) -> Result<Reply, RequestError> {
         let workload = self.workload()?;
-        let mut owners = BTreeSet::from([workload.meta.uid.clone()]);
-        if let Some((api_version, plural)) = workload.kind.family.intermediate() {
+        let mut filter = PodFilter::of(workload);
+        // An install may do without the right to read pods, so a refusal is no error to count.
+        let api = if self.evicts() { &self.operator.api } else { &self.operator.uncounted_api };
+        // An eviction has no counters to fall back on, so it must also find the pods of a ReplicaSet with any name.
+        if let (Some((api_version, plural)), true) = (workload.kind.family.intermediate(), self.evicts()) {
             let sets = Collection::new(api_version, plural).within(self.namespace());
             let sets = sets.with_labels(workload.selector.clone()).only_metadata();
-            let own = api.list(&sets, |json| uid_if_controlled(json, &workload.meta.uid)).await.map_err(with_advice)?;
-            owners.extend(own.items.into_iter().flatten());
+            let own = api.list(&sets, |json| uid_if_controlled(json, &workload.meta.uid)).await;
+            filter.owners.extend(own.map_err(|error| self.with_advice(error, None))?.items.into_iter().flatten());
         }
-        let pods = self.pods().with_labels(workload.selector.clone());
-        let listing = api.list(&pods, |json| Pod::parse(json, &owners)).await.map_err(with_advice)?;
-
-        let watch =
-            wake_on_change(self.operator.clone(), self.snapshot.key.clone(), pods.only_metadata(), listing.version);
+        let own_pod = |json: &[u8]| {
+            let observed = ObservedPod::parse(json)?;
+            Ok((filter.matches(&observed) && !observed.finished).then_some(observed.pod))
+        };
+        let listing = api.list(&self.pods().with_labels(workload.selector.clone()), own_pod).await;
+        let listing = listing.map_err(|error| self.with_advice(error, None))?;
         let listed = listing.items.len();
-        let pods = Pods { at: listing.at, live: listing.items.into_iter().flatten().collect() };
-        Ok((Reply::Pods(pods, listed), AbortOnDropHandle::new(tokio::spawn(watch))))
+        let pods = listing.items.into_iter().flatten().collect();
+        Ok(Reply::Pods(Box::new(PodList { filter, pods, version: listing.version, at: listing.at, listed })))
     }
 
     pub async fn evict(&self, pod: &Meta) -> Result<Reply, RequestError> {
@@ -60,10 +41,10 @@ impl Sender<'_> {
             // It has gone by itself.
             Err(error) if matches!(error.code(), Some(404 | 409)) => {}
             Err(error) if error.has_cause("DisruptionBudget") => {
-                let message = format!("a PodDisruptionBudget blocks the eviction of {}: {}", pod.name, error.failure);
-                return Err(RequestError::new(ErrorKind::DisruptionBudget, message));
+                let blocked = format!("a PodDisruptionBudget blocks the eviction of {}: {}", pod.name, error.failure);
+                return Err(RequestError::new(ErrorKind::DisruptionBudget, self.with_remedy(blocked, pod)));
             }
-            Err(error) => return Err(with_advice(error)),
+            Err(error) => return Err(self.with_advice(error, Some(pod))),
         }
         Ok(Reply::Done)
     }
@@ -71,25 +52,33 @@ impl Sender<'_> {
     fn pods(&self) -> Collection {
         Collection::new("v1", "pods").within(self.namespace())
     }
-}
 
-async fn wake_on_change(operator: Arc<Operator>, key: Key, pods: Collection, version: Version) {
-    if let Err(error) = next_change(&operator.api, &pods, version).await {
-        tracing::debug!(state = %key, "{error}");
-        tokio::time::sleep(RELIST).await;
+    fn evicts(&self) -> bool {
+        self.snapshot.subject.config.as_ref().is_some_and(|config| config.method == Method::Evict)
     }
-    operator.with_index(|index| index.touch_key(key));
-}
 
-async fn next_change(api: &Api, pods: &Collection, mut version: Version) -> Result<(), ApiError> {
-    loop {
-        let mut watch = api.watch(pods, version).await?;
-        while let Some(event) = watch.next(|_| Ok(())).await? {
-            if !matches!(event, Event::Bookmark) {
-                return Ok(());
-            }
+    /// The default RBAC has no rule for evictions.
+    fn with_advice(&self, error: ApiError, pod: Option<&Meta>) -> RequestError {
+        let forbidden = error.code() == Some(403);
+        let mut error = RequestError::from(error);
+        if forbidden {
+            let who = if self.evicts() { "the evict strategy" } else { "an eviction" };
+            error.message += &format!("; {who} needs its RBAC rules (reloader.rbac.evict in the chart)");
         }
-        version = watch.version;
-        tokio::time::sleep(RELIST).await;
+        if let Some(pod) = pod {
+            error.message = self.with_remedy(error.message, pod);
+        }
+        error
+    }
+
+    /// Under any other strategy, the only pod that is evicted is one that keeps the fix out of a StatefulSet.
+    fn with_remedy(&self, message: String, Meta { namespace, name, .. }: &Meta) -> String {
+        if self.evicts() {
+            return message;
+        }
+        format!(
+            "the StatefulSet does not replace the unready pod {name}, which a failed reload made; run `kubectl delete \
+             pod {name} -n {namespace}`. The operator could not evict it: {message}"
+        )
     }
 }

@@ -1,0 +1,106 @@
+//! Looking other workloads up, for a reload that has to wait for them.
+
+use std::sync::Arc;
+
+use super::{Index, entry::Entry};
+use crate::{
+    order::{self, Order},
+    source::{Source, SourceKey},
+    state::{Key, State},
+    workload::Workload,
+};
+
+/// A managed workload that is not another install's.
+pub(crate) struct Peer<'a> {
+    pub key: Key,
+    pub workload: &'a Workload,
+    pub state: Option<&'a State>,
+}
+
+impl Index {
+    /// The stage of a namespace that is in scope.
+    pub(crate) fn stage(&self, namespace: &str) -> Option<i64> {
+        let own = self.namespace_settings(namespace).and_then(|settings| settings.stage);
+        let stage = own.or(self.operator_config.stage)?;
+        self.scope(namespace).is_inside().then_some(stage)
+    }
+
+    /// The namespace's own cap on concurrent rollouts.
+    pub(crate) fn cap(&self, namespace: &str) -> Option<usize> {
+        self.namespace_settings(namespace)?.max_concurrent_rollouts
+    }
+
+    pub(super) fn is_scheduled(&self, namespace: &str) -> bool {
+        self.stage(namespace).is_some() || self.cap(namespace).is_some()
+    }
+
+    pub(crate) fn has_scheduled_namespace(&self) -> bool {
+        self.namespaces.keys().any(|namespace| self.is_scheduled(namespace))
+    }
+
+    /// The source of this kind and name in each namespace that has a stage, with that stage.
+    pub(crate) fn staged_sources<'a>(&'a self, key: &'a SourceKey) -> impl Iterator<Item = (i64, &'a Source)> {
+        self.namespaces.iter().filter_map(|(namespace, index)| {
+            let source = index.sources.sources.get(key)?;
+            Some((self.stage(namespace)?, &**source))
+        })
+    }
+
+    /// What a source held before its last change, if this replica saw that.
+    pub(crate) fn source_before(&self, source: &Source) -> Option<&Arc<Source>> {
+        self.namespaces.get(&source.meta.namespace)?.sources.previous.get(&source.key())?.as_ref()
+    }
+
+    /// The workloads that watch a source, in order of their keys.
+    pub(crate) fn watchers<'a>(&'a self, source: &'a Source) -> impl Iterator<Item = Peer<'a>> {
+        let namespace = &source.meta.namespace;
+        let key = source.key();
+        let entries = self.namespaces.get(namespace).into_iter().flat_map(|index| &index.entries);
+        let watching = entries.filter(move |(_, entry)| {
+            entry.config.as_ref().is_some_and(|config| config.selection.rule(&key, Some(source.flags)).is_ok())
+        });
+        watching
+            .filter_map(|(name, entry)| self.peer_of(Key { namespace: namespace.clone(), name: name.clone() }, entry))
+    }
+
+    pub(crate) fn peer(&self, key: &Key) -> Option<Peer<'_>> {
+        self.peer_of(key.clone(), self.entry(key)?)
+    }
+
+    fn peer_of<'a>(&self, key: Key, entry: &'a Entry) -> Option<Peer<'a>> {
+        let workload = entry.workload.as_deref()?;
+        let state = entry.state.as_deref();
+        if !entry.is_opted_in() || workload.deleting || state.is_some_and(|it| it.is_foreign(&self.install.name)) {
+            return None;
+        }
+        Some(Peer { key, workload, state })
+    }
+
+    pub(crate) fn knows_namespace(&self, namespace: &str) -> bool {
+        self.namespaces.get(namespace).is_some_and(|index| !index.entries.is_empty())
+    }
+
+    /// The UID of the key's state.
+    pub(crate) fn state_uid(&self, key: &Key) -> Option<&str> {
+        Some(&self.entry(key)?.state.as_ref()?.meta.uid)
+    }
+
+    /// The workloads that the key waits for, and what is wrong with the rest of its `after`.
+    pub(crate) fn order_of(&self, key: &Key) -> Order {
+        let Some(index) = self.namespaces.get(&key.namespace) else { return Order::default() };
+        order::resolve(&key.name, |name| index.entries.get(name)?.config.as_deref())
+    }
+
+    /// A workload that comes, goes or names others can close or open a circle anywhere in its namespace.
+    pub(super) fn order_changed(&mut self, key: &Key, is_ordered: bool) {
+        let ordered = &mut self.namespace_mut(&key.namespace).ordered;
+        if is_ordered {
+            ordered.insert(key.name.clone());
+        } else {
+            ordered.remove(&key.name);
+        }
+        // Past the limit a warning comes late, and a workload that waits still asks again every few minutes.
+        let names: Vec<_> = ordered.iter().take(order::MAX_ORDERED).cloned().collect();
+        self.dirty.extend(names.into_iter().map(|name| Key { namespace: key.namespace.clone(), name }));
+    }
+}

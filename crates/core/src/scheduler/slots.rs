@@ -1,0 +1,211 @@
+//! The caps on concurrent rollouts: the install's, and each Namespace's within it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+
+use super::{RunEnd, name_some};
+use crate::{
+    config::OperatorConfig,
+    duration::after,
+    index::Index,
+    model::{Pending, Wait, WaitKind},
+    snapshot::SlotRequest,
+    state::Key,
+};
+
+/// How many of the queued states are told at once when the slots change hands. To tell all would cost each reload as
+/// many writes as there are in the queue.
+const KEPT_INFORMED: usize = 3;
+
+/// A place in the queue. The order of the fields is that of the queue within one namespace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Ticket {
+    is_routine: bool,
+    since: Timestamp,
+    key: Key,
+}
+
+#[derive(Debug)]
+pub(super) struct Slots {
+    config: Arc<OperatorConfig>,
+    /// The states that show a reload which holds a slot, each with its deadline.
+    holding: BTreeMap<Key, Timestamp>,
+    /// Those that have lost it, each with the deadline that it missed.
+    expired: BTreeMap<Key, Timestamp>,
+    /// The keys that were told to go and whose states may not show it yet, each with a deadline for that.
+    granted: BTreeMap<Key, Timestamp>,
+    /// The states that wait for a slot, and the same by key.
+    queue: BTreeSet<Ticket>,
+    tickets: BTreeMap<Key, Ticket>,
+    /// Queued states that could not use a slot when they last ran. They keep nobody waiting.
+    passed_over: BTreeSet<Key>,
+    /// When each namespace last had a reload.
+    served_at: BTreeMap<String, Timestamp>,
+}
+
+impl Slots {
+    pub fn new(config: Arc<OperatorConfig>) -> Self {
+        Self {
+            config,
+            holding: BTreeMap::new(),
+            expired: BTreeMap::new(),
+            granted: BTreeMap::new(),
+            queue: BTreeSet::new(),
+            tickets: BTreeMap::new(),
+            passed_over: BTreeSet::new(),
+            served_at: BTreeMap::new(),
+        }
+    }
+
+    /// Grants a slot, or says why not.
+    pub fn take(&mut self, key: &Key, request: &SlotRequest, index: &Index, now: Timestamp) -> Result<(), Wait> {
+        if self.config.max_concurrent_rollouts.is_none() && index.cap(&key.namespace).is_none() {
+            return Ok(());
+        }
+        let has_slot = self.granted.contains_key(key) || (request.keeps_slot && self.holding.contains_key(key));
+        let ticket = Ticket { is_routine: !request.is_recovery, since: request.since, key: key.clone() };
+        if !has_slot && !self.next_in_line(Some(&ticket), index).contains(&key) {
+            return Err(self.queued(key, index));
+        }
+        self.granted.insert(key.clone(), after(now, self.config.rollout_timeout));
+        self.served_at.insert(key.namespace.clone(), now);
+        Ok(())
+    }
+
+    pub fn end_run(&mut self, key: &Key, end: RunEnd, index: &mut Index) -> Option<Timestamp> {
+        let mut has_changed = false;
+        // An intent that may have been stored keeps its slot.
+        if !end.state_is_uncertain || self.granted.get(key).is_some_and(|deadline| *deadline <= end.now) {
+            has_changed |= self.granted.remove(key).is_some();
+        }
+        if let Some(&deadline) = self.holding.get(key)
+            && deadline <= end.now
+        {
+            self.holding.remove(key);
+            self.expired.insert(key.clone(), deadline);
+            has_changed = true;
+        }
+        if self.tickets.contains_key(key) && !end.was_queued {
+            has_changed |= self.passed_over.insert(key.clone());
+        } else {
+            has_changed |= self.passed_over.remove(key);
+        }
+        if has_changed {
+            self.call_next(index);
+        }
+        self.holding.get(key).into_iter().chain(self.granted.get(key)).min().copied()
+    }
+
+    pub fn begin_term(&mut self) {
+        self.granted.clear();
+        self.passed_over.clear();
+    }
+
+    pub fn state_changed(
+        &mut self,
+        key: &Key,
+        deadline: Option<Timestamp>,
+        pending: Option<&Pending>,
+        last_reload_time: Option<Timestamp>,
+        index: &mut Index,
+    ) {
+        let was_holding = self.holding.remove(key).is_some();
+        match (deadline, self.expired.remove(key)) {
+            (Some(deadline), Some(missed)) if deadline <= missed => drop(self.expired.insert(key.clone(), missed)),
+            (Some(deadline), _) => drop(self.holding.insert(key.clone(), deadline)),
+            (None, _) => {}
+        }
+        let old_ticket = self.tickets.remove(key);
+        if let Some(ticket) = &old_ticket {
+            self.queue.remove(ticket);
+        }
+        if let Some(pending) = pending.filter(|pending| pending.wait.kind == WaitKind::Slot) {
+            let ticket = Ticket { is_routine: !pending.is_recovery, since: pending.since, key: key.clone() };
+            self.tickets.insert(key.clone(), ticket.clone());
+            self.queue.insert(ticket);
+        }
+        if let Some(time) = last_reload_time {
+            let served_at = self.served_at.entry(key.namespace.clone()).or_insert(time);
+            *served_at = time.max(*served_at);
+        } else if !index.knows_namespace(&key.namespace) {
+            self.served_at.remove(&key.namespace);
+        }
+
+        let is_holding = self.holding.contains_key(key);
+        if is_holding && !was_holding {
+            self.waiting().take(KEPT_INFORMED).for_each(|ticket| index.touch_key(ticket.key.clone()));
+        }
+        if is_holding != was_holding || old_ticket.as_ref() != self.tickets.get(key) {
+            self.call_next(index);
+        }
+    }
+
+    fn holders(&self) -> impl Iterator<Item = &Key> {
+        self.holding.keys().chain(self.granted.keys().filter(|key| !self.holding.contains_key(key)))
+    }
+
+    fn waiting(&self) -> impl Iterator<Item = &Ticket> {
+        self.queue.iter().filter(|it| !self.passed_over.contains(&it.key) && !self.granted.contains_key(&it.key))
+    }
+
+    /// The keys that would get the free slots. An `asker` counts as queued, and a slot that it holds as free.
+    ///
+    /// Recoveries come first. Then the slots go round the namespaces: to the one that has the fewest, and of those to
+    /// the one whose last reload is longest ago.
+    fn next_in_line<'a>(&'a self, asker: Option<&'a Ticket>, index: &Index) -> Vec<&'a Key> {
+        let is_asker = |key: &Key| asker.is_some_and(|asker| asker.key == *key);
+        let mut taken: BTreeMap<&str, usize> = BTreeMap::new();
+        for holder in self.holders().filter(|holder| !is_asker(holder)) {
+            *taken.entry(&holder.namespace).or_default() += 1;
+        }
+        let free = self.config.max_concurrent_rollouts.unwrap_or(usize::MAX).saturating_sub(taken.values().sum());
+        if free == 0 {
+            return Vec::new();
+        }
+
+        let mut tickets: Vec<_> = self.waiting().filter(|ticket| !is_asker(&ticket.key)).collect();
+        if let Some(asker) = asker {
+            tickets.insert(tickets.partition_point(|ticket| *ticket < asker), asker);
+        }
+        let mut candidates = Vec::new();
+        for ticket in tickets {
+            let namespace = ticket.key.namespace.as_str();
+            let turn = taken.entry(namespace).or_default();
+            if *turn < index.cap(namespace).unwrap_or(usize::MAX) {
+                candidates.push((ticket.is_routine, *turn, self.served_at.get(namespace), ticket));
+                *turn += 1;
+            }
+        }
+        candidates.sort_unstable();
+        candidates.into_iter().take(free).map(|(.., ticket)| &ticket.key).collect()
+    }
+
+    fn call_next(&self, index: &mut Index) {
+        if self.queue.is_empty() {
+            return;
+        }
+        for key in self.next_in_line(None, index) {
+            index.touch_key(key.clone());
+        }
+    }
+
+    fn queued(&self, key: &Key, index: &Index) -> Wait {
+        let neighbours = || self.holders().filter(|holder| holder.namespace == key.namespace);
+        let is_namespace_full = index.cap(&key.namespace).is_some_and(|cap| neighbours().count() >= cap);
+        let (cap, mut holders): (_, Vec<_>) = if is_namespace_full || self.config.max_concurrent_rollouts.is_none() {
+            ("reloader.rs/max-concurrent-rollouts on the Namespace", neighbours().collect())
+        } else {
+            ("--max-concurrent-rollouts", self.holders().collect())
+        };
+        holders.sort();
+        let who = match holders.len() {
+            0 => "others come first".to_owned(),
+            _ => format!("held by {}", name_some(holders.into_iter().map(Key::to_string))),
+        };
+        Wait { kind: WaitKind::Slot, until: None, message: format!("waiting for a slot under {cap}; {who}") }
+    }
+}

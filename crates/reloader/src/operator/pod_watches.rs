@@ -1,0 +1,60 @@
+//! Running the watches of pods that the cache asks for.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use reloader_core::pods::{ObservedPod, PodEvent, PodWatch};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::shared::Operator;
+use crate::api::{ApiError, Collection, Event};
+
+/// The least time between one watch and the next. Where pods may be listed and not watched, it is how often they are
+/// listed.
+const PAUSE: Duration = Duration::from_secs(2);
+
+/// The watches that run.
+#[derive(Default)]
+pub struct PodWatches(BTreeMap<PodWatch, AbortOnDropHandle<()>>);
+
+impl PodWatches {
+    /// Starts and stops watches until they are those that the cache asks for.
+    pub fn update(&mut self, operator: &Arc<Operator>) {
+        let cache = operator.cache.lock();
+        if cache.pod_watches().eq(self.0.keys()) {
+            return;
+        }
+        let mut running = std::mem::take(&mut self.0);
+        for watch in cache.pod_watches() {
+            let start = || AbortOnDropHandle::new(tokio::spawn(run(operator.clone(), watch.clone())));
+            self.0.insert(watch.clone(), running.remove(watch).unwrap_or_else(start));
+        }
+    }
+}
+
+async fn run(operator: Arc<Operator>, watch: PodWatch) {
+    let Err(error) = follow(&operator, &watch).await;
+    tracing::debug!("{error}");
+    tokio::time::sleep(PAUSE).await;
+    operator.with_cache(|cache| cache.pod_watch_failed(&watch));
+}
+
+async fn follow(operator: &Operator, wanted: &PodWatch) -> Result<std::convert::Infallible, ApiError> {
+    let pods = wanted.namespace.iter().fold(Collection::new("v1", "pods"), |pods, namespace| pods.within(namespace));
+    let mut version = wanted.from;
+    loop {
+        let earliest_next = tokio::time::sleep(PAUSE);
+        let mut watch = operator.uncounted_api.watch(&pods, version).await?;
+        // The watch carries every tenant's pods, and one that cannot be read must not end it for the others.
+        while let Some(event) = watch.next(|json| Ok(ObservedPod::parse(json).ok())).await? {
+            let (event, pod) = match event {
+                Event::Added(Some(pod)) => (PodEvent::Added, pod),
+                Event::Modified(Some(pod)) => (PodEvent::Modified, pod),
+                Event::Deleted(Some(pod)) => (PodEvent::Deleted, pod),
+                Event::Added(None) | Event::Modified(None) | Event::Deleted(None) | Event::Bookmark => continue,
+            };
+            operator.with_cache(|cache| cache.pod_changed(event, &pod));
+        }
+        version = watch.version;
+        earliest_next.await;
+    }
+}
