@@ -11,6 +11,7 @@ mod finding;
 mod impact;
 mod install;
 mod install_lookup;
+mod inventory;
 pub mod invocation;
 mod name;
 pub mod output;
@@ -20,6 +21,7 @@ mod results;
 mod resume;
 mod scope;
 mod skip;
+mod stale;
 mod subject;
 mod target;
 mod wait;
@@ -30,6 +32,8 @@ use std::process::ExitCode;
 /// A subcommand.
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// List the running pods that started before one of their sources changed
+    Stale(stale::Stale),
     /// Show what a workload watches and why, what is pending, and what is wrong
     Explain(explain::Explain),
     /// Show what would restart if a source changed
@@ -52,6 +56,7 @@ impl Command {
     /// `interface` is the whole command line, for completions.
     pub async fn run(self, interface: fn() -> clap::Command) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Stale(stale) => return stale.run().await,
             Self::Explain(explain) => explain.run().await?,
             Self::Impact(impact) => impact.run().await?,
             Self::Wait(wait) => return wait.run().await,

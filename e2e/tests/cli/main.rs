@@ -5,5 +5,6 @@ mod impact;
 mod invocation;
 mod requests;
 mod resume;
+mod stale;
 mod terminal;
 mod wait;

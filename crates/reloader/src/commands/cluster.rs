@@ -1,6 +1,9 @@
 //! Reading the cluster with the user's own rights.
 
-use std::{cell::RefCell, collections::HashMap};
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::HashMap,
+};
 
 use reloader_core::{
     json::Raw,
@@ -23,6 +26,7 @@ pub struct Cluster {
     pub install: Option<InstallName>,
     pub installs: InstallCache,
     namespaces: RefCell<HashMap<String, Option<Value>>>,
+    namespace_names: OnceCell<Option<Vec<String>>>,
 }
 
 /// Keeps the whole of an object.
@@ -38,9 +42,26 @@ pub fn scoped(collection: Collection, namespace: Option<&str>) -> Collection {
     }
 }
 
+/// One namespace, or with `None` all, in words.
+pub fn location(namespace: Option<&str>) -> String {
+    namespace.map_or("any namespace".to_owned(), |name| format!("namespace {name}"))
+}
+
 impl Cluster {
     pub fn new(api: Api, namespace: String, install: Option<InstallName>) -> Self {
-        Self { api, namespace, install, installs: InstallCache::default(), namespaces: RefCell::default() }
+        Self {
+            api,
+            namespace,
+            install,
+            installs: InstallCache::default(),
+            namespaces: RefCell::default(),
+            namespace_names: OnceCell::new(),
+        }
+    }
+
+    /// The namespace to look in, or `None` for all.
+    pub fn reach(&self, all_namespaces: bool) -> Option<&str> {
+        if all_namespaces { None } else { Some(&self.namespace) }
     }
 
     pub fn cli_error(&self, error: ApiError) -> CliError {
@@ -78,6 +99,21 @@ impl Cluster {
     /// The states in one namespace, or with `None` in all.
     pub async fn states(&self, namespace: Option<&str>) -> Result<Vec<State>, CliError> {
         self.list(&scoped(Collection::states(), namespace), State::parse).await
+    }
+
+    /// The names of all Namespaces, if the user may list them. No later look at one of them costs a request.
+    pub async fn all_namespaces(&self) -> Result<Option<Vec<String>>, CliError> {
+        if let Some(known) = self.namespace_names.get() {
+            return Ok(known.clone());
+        }
+        let listed = if_allowed(self.list(&Collection::namespaces(), full_object).await)?;
+        let remember = |mut namespace: Value| {
+            let name = namespace["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+            self.namespaces.borrow_mut().insert(name.clone(), Some(namespace["metadata"].take()));
+            name
+        };
+        let names = listed.map(|all| all.into_iter().map(remember).collect());
+        Ok(self.namespace_names.get_or_init(|| names).clone())
     }
 
     /// The metadata of a Namespace, if the user may read it.

@@ -7,7 +7,7 @@ use reloader_core::source::SourceKey;
 use serde::Serialize;
 
 use super::{
-    cluster::Cluster,
+    cluster::{Cluster, location},
     connection::Connection,
     consumers::Consumers,
     finding::{Answer, Finding},
@@ -59,8 +59,7 @@ impl Impact {
         let Target::Source(source) = cluster.target(&self.source).await? else {
             bail!("impact takes a source, such as secret/db; `explain` is for a workload");
         };
-        let namespace = if self.all_namespaces { None } else { Some(cluster.namespace.as_str()) };
-        show(&cluster, &source, namespace, self.connection.output).await
+        show(&cluster, &source, cluster.reach(self.all_namespaces), self.connection.output).await
     }
 }
 
@@ -138,7 +137,7 @@ fn row(subject: &Subject, source: &SourceKey, view: &SourceView) -> Row {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let location = self.namespace.as_ref().map_or("any namespace".to_owned(), |name| format!("namespace {name}"));
+        let location = location(self.namespace.as_deref());
         if self.workloads.is_empty() {
             let seen = if self.complete { "" } else { " that you can see" };
             return writeln!(f, "No workload{seen} uses or names {} in {location}.", self.source);

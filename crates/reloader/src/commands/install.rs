@@ -1,6 +1,12 @@
 //! An install of the operator: its name, its config, and whether it runs.
 
-use std::{cell::RefCell, collections::HashMap, fmt, rc::Rc, str::FromStr};
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::HashMap,
+    fmt,
+    rc::Rc,
+    str::FromStr,
+};
 
 use reloader_core::{config::OperatorConfig, state::State};
 
@@ -72,6 +78,8 @@ impl Install {
 /// The installs that have been looked up.
 #[derive(Default)]
 pub struct InstallCache {
+    /// The Lease of every install, unless the user may not list them.
+    pub leases: OnceCell<Option<Vec<Record>>>,
     pub by_name: RefCell<HashMap<InstallName, Rc<Install>>>,
     pub by_namespace: RefCell<HashMap<String, Rc<Install>>>,
 }

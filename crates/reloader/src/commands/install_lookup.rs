@@ -98,7 +98,13 @@ impl Cluster {
 
     async fn find_install(&self, namespace: &str) -> Result<Rc<Install>, CliError> {
         let ours = Collection::leases().with_labels(Some(format!("app.kubernetes.io/managed-by={FIELD_MANAGER}")));
-        let all = if_allowed(self.list(&ours, Record::parse).await)?;
+        let all = match self.installs.leases.get() {
+            Some(known) => known.clone(),
+            None => {
+                let listed = if_allowed(self.list(&ours, Record::parse).await)?;
+                self.installs.leases.get_or_init(|| listed).clone()
+            }
+        };
         let complete = all.is_some();
         let mut leases = all.unwrap_or_default();
         let mut owners = BTreeSet::new();

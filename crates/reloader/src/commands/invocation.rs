@@ -9,7 +9,19 @@ use super::Command;
 const PLUGIN: &str = "kubectl-reloader";
 
 /// The flags with a value that people put before the subcommand, as kubectl lets them.
-const LEADING_FLAGS: [&str; 7] = ["-n", "--namespace", "--context", "--kubeconfig", "--install", "-o", "--output"];
+const LEADING_FLAGS: [&str; 11] = [
+    "-l",
+    "--selector",
+    "--as",
+    "--as-group",
+    "-n",
+    "--namespace",
+    "--context",
+    "--kubeconfig",
+    "--install",
+    "-o",
+    "--output",
+];
 
 /// Whether it was called as kubectl's plugin.
 pub fn is_plugin() -> bool {

@@ -9,6 +9,7 @@ use reloader_core::{
     kind::{Family, Kind},
     namespace::NamespaceScope,
     object::DecodeError,
+    selector::Selector,
     state::{Key, State},
     workload::{Template, Workload},
     workload_config::{Hold, WorkloadConfig},
@@ -40,7 +41,8 @@ pub struct Subject {
 }
 
 impl Subject {
-    /// A workload in scope, with no state. `template_source` is the Deployment that its `workloadRef` names.
+    /// A workload with no state. `template_source` is the Deployment that its `workloadRef` names, and `namespace` the
+    /// metadata of its Namespace, or null.
     pub fn read(
         kind: &Arc<Kind>,
         object: Value,
@@ -49,6 +51,9 @@ impl Subject {
         install: Rc<Install>,
     ) -> Result<Self, DecodeError> {
         let operator_config = &install.operator_config;
+        let watched = &operator_config.scope;
+        let watched_kind = watched.kinds.iter().find(|it| it.describes(&kind.reference("")));
+        let kind = watched_kind.unwrap_or(kind);
         let workload = Workload::parse(kind, object.to_string().as_bytes(), &operator_config.annotations)?;
         let template = match template_source {
             Some(deployment) => deployment["spec"]["template"].clone(),
@@ -60,6 +65,11 @@ impl Subject {
             Template::parse(template.to_string().as_bytes(), &operator_config.annotations).as_ref(),
             &scope::parse(&namespace, operator_config).unwrap_or_default().settings,
         );
+        let namespace_scope = scope::of(watched, &workload.meta.namespace, Some(&namespace).filter(|it| !it.is_null()));
+        let in_scope = match watched_kind {
+            Some(_) => scope::describe(watched, namespace_scope),
+            None => unwatched_kind(kind),
+        };
         Ok(Self {
             object,
             template,
@@ -67,8 +77,8 @@ impl Subject {
             config,
             state: None,
             install,
-            in_scope: Finding::yes(""),
-            namespace_scope: NamespaceScope::Inside { held: false },
+            in_scope,
+            namespace_scope,
             namespace,
         })
     }
@@ -80,6 +90,11 @@ impl Subject {
     /// As kubectl takes it back: `deployment/web`.
     pub fn label(&self) -> String {
         format!("{}/{}", self.workload.kind, self.workload.meta.name)
+    }
+
+    pub fn is_deployment(&self, namespace: &str, name: &str) -> bool {
+        let Workload { kind, meta, .. } = &self.workload;
+        kind.family == Family::Deployment && meta.namespace == namespace && meta.name == name
     }
 
     pub fn status(&self) -> Option<&ReloadStateStatus> {
@@ -111,11 +126,26 @@ impl Subject {
         }
     }
 
+    /// Whether it is opted in, and nothing is known to leave it out.
+    pub fn is_expected_to_get_a_state(&self) -> bool {
+        self.config.selection.is_opted_in() && self.managed().answer != Answer::No
+    }
+
+    pub fn has_labels(&self, selector: &Selector) -> bool {
+        selector.matches(|key| self.object["metadata"]["labels"][key].as_str())
+    }
+
     /// What holds its reloads, in words.
     pub fn held_by(&self) -> Option<String> {
         let hold = self.namespace_scope.hold(self.operator_config().hold, self.config.hold)?;
         Some(if hold == Hold::Flag { format!("the operator's {hold}") } else { hold.to_string() })
     }
+}
+
+/// The name of the Deployment that lends an Argo Rollout its template.
+pub fn template_ref<'a>(kind: &Kind, object: &'a Value) -> Option<&'a str> {
+    let reference = &object["spec"]["workloadRef"];
+    if kind.family == Family::Rollout && reference["kind"] == "Deployment" { reference["name"].as_str() } else { None }
 }
 
 fn unwatched_kind(kind: &Kind) -> Finding {
@@ -148,33 +178,29 @@ impl Cluster {
         let object = self.workload(kind, &self.namespace, name).await?;
         let object = object.ok_or_else(|| anyhow!("there is no {kind}/{name} in namespace {}", self.namespace))?;
         let state = if_allowed(self.state(&Key::of(kind, &self.namespace, name)).await)?.flatten();
-        self.subject(kind, object, state).await
+        self.subject(kind, object, state, &[]).await
     }
 
-    pub async fn subject(&self, kind: &Arc<Kind>, object: Value, state: Option<State>) -> anyhow::Result<Subject> {
+    /// `listed` has the workloads that were read already, so that a `workloadRef` to one of them costs no request.
+    pub async fn subject(
+        &self,
+        kind: &Arc<Kind>,
+        object: Value,
+        state: Option<State>,
+        listed: &[Subject],
+    ) -> anyhow::Result<Subject> {
         let namespace = object["metadata"]["namespace"].as_str().unwrap_or_default().to_owned();
         let install = self.install_for(&namespace, state.as_ref()).await?;
-        let watched_kind =
-            install.operator_config.scope.kinds.iter().find(|it| it.describes(&kind.reference(""))).cloned();
-        let metadata = self.namespace_metadata(&namespace).await?;
-        let read = |object, template_source| {
-            let kind = watched_kind.as_ref().unwrap_or(kind);
-            Subject::read(kind, object, template_source, metadata.clone().unwrap_or_default(), install.clone())
-        };
-        let mut subject = read(object, None)?;
-        let template_source;
-        if let Some(name) = &subject.workload.template_ref {
+        let mut template_source = None;
+        if let Some(name) = template_ref(kind, &object) {
             let deployments = Collection::new("apps/v1", "deployments").within(&namespace);
-            template_source = self.get(&deployments, name, full_object).await?.unwrap_or_default();
-            subject = read(subject.object, Some(&template_source))?;
+            template_source = match listed.iter().find(|it| it.is_deployment(&namespace, name)) {
+                Some(deployment) => Some(deployment.object.clone()),
+                None => self.get(&deployments, name, full_object).await?,
+            };
         }
-        let watched = &subject.operator_config().scope;
-        let namespace_scope = scope::of(watched, &namespace, metadata.as_ref());
-        let in_scope = match watched_kind {
-            Some(_) => scope::describe(watched, namespace_scope),
-            None => unwatched_kind(kind),
-        };
-        Ok(Subject { state, in_scope, namespace_scope, ..subject })
+        let metadata = self.namespace_metadata(&namespace).await?.unwrap_or_default();
+        Ok(Subject { state, ..Subject::read(kind, object, template_source.as_ref(), metadata, install)? })
     }
 }
 

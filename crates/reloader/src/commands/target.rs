@@ -27,6 +27,15 @@ pub enum Target {
     Source(SourceKey),
 }
 
+impl Target {
+    pub fn source(&self) -> Option<&SourceKey> {
+        match self {
+            Self::Source(source) => Some(source),
+            Self::Workload(..) => None,
+        }
+    }
+}
+
 /// As kubectl takes it back: `secret/db`.
 pub fn label(source: &SourceKey) -> String {
     format!("{}/{}", source.kind.to_string().to_lowercase(), source.name)
@@ -75,6 +84,15 @@ impl Cluster {
                 Some(kind) => Target::Source(SourceKey::new(kind, name)),
                 None => Target::Workload(self.workload_kind(word).await?, name),
             });
+        }
+        Ok(targets)
+    }
+
+    /// The same for a command that takes `-A`, which finds a source by its name and never a workload.
+    pub async fn targets_within(&self, words: &[String], all_namespaces: bool) -> anyhow::Result<Vec<Target>> {
+        let targets = self.targets(words).await?;
+        if all_namespaces && let Some(Target::Workload(kind, name)) = targets.iter().find(|it| it.source().is_none()) {
+            bail!("-A takes a source, such as secret/db; give the namespace of {kind}/{name} with -n");
         }
         Ok(targets)
     }

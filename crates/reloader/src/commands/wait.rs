@@ -1,5 +1,7 @@
 //! `wait`: for a pipeline that must know that the pods have the current content.
 
+mod every_pod;
+
 use std::{process::ExitCode, time::Duration};
 
 use reloader_api::{Phase, Reason};
@@ -16,6 +18,7 @@ use super::{
     output,
     request::{Batch, Request, RequestResult, StateView},
     results::ResultKind,
+    stale::Query,
 };
 
 #[derive(clap::Args)]
@@ -24,6 +27,12 @@ use super::{
 pub struct Wait {
     #[command(flatten)]
     choice: Choice,
+    /// Wait until `stale` lists no pod, whoever owns it and whoever replaces it
+    #[arg(long)]
+    every_pod: bool,
+    /// With --every-pod: pass over mounted files that the kubelet updates in place
+    #[arg(long, requires = "every_pod")]
+    ignore_updated_files: bool,
     /// When to give up
     #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = connection::timeout)]
     timeout: Duration,
@@ -42,6 +51,16 @@ enum Verdict {
 
 impl Wait {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
+        if self.every_pod {
+            let cluster = self.connection.open().await?;
+            let query = Query {
+                all_namespaces: self.choice.all_namespaces,
+                targets: self.choice.named(&cluster).await?,
+                labels: self.choice.selector,
+                ignore_updated_files: self.ignore_updated_files,
+            };
+            return every_pod::wait(&cluster, query, self.timeout, self.connection.output).await;
+        }
         let batch = Batch::open(&self.connection, &self.choice, self.timeout).await?.fail_fast();
         let chosen = self.choice.resolve(&batch.cluster).await?;
         batch.run(&chosen, wait).await

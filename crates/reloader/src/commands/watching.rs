@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use reloader_api::{SourceKind, SourceRecord};
 use reloader_core::{
     config::SOURCE_KINDS,
+    json::Raw,
+    object::DecodeError,
     source::{Flags, SourceKey},
     workload::{Template, Use},
     workload_config::{Rule, Unwatched},
@@ -13,7 +15,7 @@ use reloader_core::{
 use serde_json::{Value, json};
 
 use super::{
-    cluster::{Cluster, full_object},
+    cluster::Cluster,
     error::{CliError, if_allowed},
     finding::{Answer, Finding},
     name,
@@ -30,11 +32,26 @@ pub enum SourceView {
     Forbidden,
 }
 
+/// The name, labels and annotations of a source. A Secret's annotations can hold its data, as kubectl's last applied
+/// configuration does, so of each value only this is kept: whether it is `true`, `false` or something else.
+pub fn source_metadata(json: &[u8]) -> Result<Value, DecodeError> {
+    let metadata = Raw::parse(json)?.field("metadata");
+    let switch =
+        |value: Raw| value.text().filter(|text| text == "true" || text == "false").unwrap_or_default().into_owned();
+    let annotations: Value = metadata.field("annotations").fields().map(|(key, value)| (key, switch(value))).collect();
+    Ok(json!({
+        "namespace": metadata.text_of("namespace").unwrap_or_default(),
+        "name": metadata.text_of("name").unwrap_or_default(),
+        "labels": metadata.field("labels").to_value(),
+        "annotations": annotations,
+    }))
+}
+
 impl Cluster {
     pub async fn source_view(&self, namespace: &str, source: &SourceKey) -> Result<SourceView, CliError> {
         let sources = Collection::sources(source.kind).within(namespace).only_metadata();
-        Ok(match if_allowed(self.get(&sources, &source.name, full_object).await)? {
-            Some(Some(mut source)) => SourceView::Present(source["metadata"].take()),
+        Ok(match if_allowed(self.get(&sources, &source.name, source_metadata).await)? {
+            Some(Some(metadata)) => SourceView::Present(metadata),
             Some(None) => SourceView::Missing,
             None => SourceView::Forbidden,
         })
