@@ -6,6 +6,7 @@ mod connection;
 mod consumers;
 mod effect;
 mod error;
+mod eviction;
 mod explain;
 mod finding;
 mod impact;

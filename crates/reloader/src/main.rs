@@ -4,6 +4,7 @@
 
 mod api;
 mod commands;
+mod kubeconfig;
 mod logs;
 mod operator;
 mod options;

@@ -32,7 +32,8 @@ use anyhow::Context;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use reloader_api::Install;
-use reloader_core::cache::Cache;
+use reloader_core::{cache::Cache, config::OperatorConfig};
+use serde::Serialize;
 use tokio::{
     runtime::Handle,
     signal::unix::{SignalKind, signal},
@@ -44,10 +45,21 @@ use self::{
     health::Health, lease::Election, metrics::Metrics, notify::Notifier, random::random_id, restore::Restores,
     shared::Operator,
 };
-use crate::{api::Api, options::Settings, retry::Backoff};
+use crate::{api::Api, kubeconfig, options::Settings, retry::Backoff};
 
 /// How long Events and alerts that are still queued may delay the exit.
 const FLUSH: Duration = Duration::from_secs(3);
+
+/// What the leader publishes on its Lease for the subcommands.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Rules<'a> {
+    #[serde(flatten)]
+    config: &'a OperatorConfig,
+    /// With this they can ask RBAC whether the operator may evict.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    service_account: Option<String>,
+}
 
 /// Runs the operator until SIGTERM or SIGINT. The election and the probes run on `control`.
 pub async fn run(settings: Settings, control: &Handle) -> anyhow::Result<()> {
@@ -70,7 +82,9 @@ pub async fn run(settings: Settings, control: &Handle) -> anyhow::Result<()> {
     };
     control.spawn(http::serve(settings.http_addr, endpoints)).await??;
 
-    let Some((uncounted_api, control_api)) = stopping.run_until_cancelled(connect(&health, control)).await else {
+    let Some(Connections { api: uncounted_api, control_api, service_account }) =
+        stopping.run_until_cancelled(connect(&health, control)).await
+    else {
         return Ok(());
     };
     let counted = |api: &Api| {
@@ -114,7 +128,7 @@ pub async fn run(settings: Settings, control: &Handle) -> anyhow::Result<()> {
         identity,
         namespace: operator.namespace.clone(),
         lease_name: operator.settings.lease_name.clone(),
-        operator_config: serde_json::to_string(operator.config())?,
+        operator_config: serde_json::to_string(&Rules { config: operator.config(), service_account })?,
         loaded: operator.loaded.subscribe(),
     };
     let election = control.spawn(election.run(drained.clone()));
@@ -149,25 +163,31 @@ fn stop_on_signal() -> anyhow::Result<CancellationToken> {
     Ok(stopping)
 }
 
-/// Waits for a usable kubeconfig or in-cluster configuration. Returns a connection for this runtime and one for
-/// `control`, since a connection is served by the runtime that made it.
-async fn connect(health: &Health, control: &Handle) -> (Api, Api) {
+/// A connection is served by the runtime that made it, so there is one for each.
+struct Connections {
+    api: Api,
+    control_api: Api,
+    service_account: Option<String>,
+}
+
+/// Waits for a usable kubeconfig or in-cluster configuration.
+async fn connect(health: &Health, control: &Handle) -> Connections {
     let open_both = |config: kube::Config| -> Result<_, kube::Error> {
+        let service_account = kubeconfig::service_account(&config);
         let api = Api::new(config.clone())?;
         let _on_control = control.enter();
-        Ok((api, Api::new(config)?))
+        Ok(Connections { api, control_api: Api::new(config)?, service_account })
     };
     const TOPIC: &str = "configuration";
     let mut backoff = Backoff::default();
     loop {
-        // A parser's message may quote the kubeconfig, credentials included.
-        let why = match kube::Config::infer().await.map(open_both) {
+        let why = match kubeconfig::load(None, None).map(open_both) {
             Ok(Ok(both)) => {
                 health.clear(TOPIC);
                 return both;
             }
             Ok(Err(error)) => format!("the cluster's credentials cannot be used ({error})"),
-            Err(_) => "there is no readable kubeconfig with a current context, and no service account token".to_owned(),
+            Err(error) => format!("{error:#}"),
         };
         health.report(TOPIC, format!("no cluster: {why}; point KUBECONFIG at a working kubeconfig, or run in a pod"));
         tokio::time::sleep(backoff.next(None)).await;

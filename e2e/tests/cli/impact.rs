@@ -48,6 +48,49 @@ async fn what_it_predicts_is_what_restarts() {
 }
 
 #[tokio::test]
+async fn it_promises_no_restart_that_the_workload_or_the_operators_rights_rule_out() {
+    let world = World::new().await;
+    let everything = "deployments,statefulsets,daemonsets,jobs,cronjobs,deploymentconfigs,replicasets,pods,secrets,\
+        configmaps,leases,events,reloadstates,reloadstates/status,namespaces";
+    Terminal::user(&world, "operator", &[("get,list,watch,create,patch,update,delete", everything)]).await;
+    let token = world.cluster().token(world.namespace(), "operator").await;
+    let operator = world.operator().token(&token).start().await;
+    operator.wait_leading().await;
+    let db = world.create(secret("db", &[("password", "old")])).await;
+    let partition =
+        |kept: u32| json!({"updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": kept}}});
+    for manifest in [
+        deployment("evicts").annotation("reloader.rs/strategy", "evict"),
+        deployment("held").annotation("reloader.rs/hold", "true"),
+        deployment("paused").spec(json!({"paused": true})),
+        deployment("idle").replicas(0),
+        stateful_set("manual").spec(json!({"updateStrategy": {"type": "OnDelete"}})),
+        stateful_set("kept").spec(partition(1)),
+        stateful_set("half").replicas(2).spec(partition(1)),
+    ] {
+        world.create(manifest.auto().env_from(&db)).await;
+    }
+    let terminal = Terminal::admin(&world);
+
+    let text = terminal.text("impact secret/db").await;
+
+    assert_line(&text, &["would restart 1 workload; 4 more would wait for somebody to act."]);
+    assert_line(&text, &["statefulset/half yes", "not of the pods below its partition of 1"]);
+    assert_line(&text, &["deployment/evicts no", "the operator may not create pods/eviction", "reloader.rbac.evict"]);
+    assert_line(&text, &["deployment/idle no", "scaled to zero"]);
+    assert_line(&text, &["statefulset/manual no", "once you replace its pods"]);
+    assert_line(&terminal.text("explain deploy/evicts").await, &["Reload: no pod is replaced", "pods/eviction"]);
+    let viewer = Terminal::user(&world, "viewer", &[("get,list", "deployments,reloadstates,leases,secrets")]).await;
+    assert_line(&viewer.text("impact secret/db").await, &["deployment/evicts unknown", "you may not ask"]);
+
+    let rule = json!({"apiGroups": [""], "resources": ["pods/eviction"], "verbs": ["create"]});
+    let role = ObjectRef::new("rbac.authorization.k8s.io/v1", "Role", "operator");
+    world.json_patch(&role, json!([{"op": "add", "path": "/rules/-", "value": rule}])).await;
+    let evicts = async || terminal.text("explain deploy/evicts").await.contains("eviction, one pod at a time");
+    eventually("the right to count", evicts).await;
+}
+
+#[tokio::test]
 async fn with_all_namespaces_each_is_judged_by_its_own_install() {
     let world = World::new().await;
     let other = world.sibling().await;

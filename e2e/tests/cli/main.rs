@@ -3,6 +3,8 @@
 mod explain;
 mod impact;
 mod invocation;
+mod kubeconfigs;
+mod mocks;
 mod requests;
 mod resume;
 mod stale;

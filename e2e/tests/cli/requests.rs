@@ -74,7 +74,6 @@ async fn a_skip_accepts_what_is_pending_and_nothing_later() {
     let web = App::watched(&world, deployment("web").annotation("reloader.rs/debounce", "1h")).await;
     let terminal = Terminal::admin(&world);
     assert_line(&terminal.text("skip deploy/web").await, &["unchanged: no reload was pending"]);
-    assert_line(&terminal.failure("skip secret/web-config").await, &["skip takes workloads"]);
 
     web.change("2").await;
     assert_line(&terminal.text("skip deploy/web").await, &["deployment/web skipped: Secret/web-config changed"]);
@@ -111,4 +110,47 @@ async fn skip_all_discards_what_changed_while_the_operator_was_stopped() {
     }
     world.settle(&operator).await;
     assert_eq!([near.rollouts().await, far.rollouts().await, later.rollouts().await], [0, 0, 1]);
+}
+
+#[tokio::test]
+async fn a_source_in_every_namespace_and_labels_choose_what_is_released_skipped_and_awaited() {
+    let dev = World::new().await;
+    let prod = dev.sibling().await;
+    let operator =
+        dev.start_operator(&["--hold", &format!("--namespaces={},{}", dev.namespace(), prod.namespace())]).await;
+    let ca = ObjectRef::config_map("fleet-ca");
+    let flags = prod.create(config_map("flags", &[("a", "1")])).await;
+    let app = |name: &str, team: &str| deployment(name).auto().label("fleet-team", team).env_from(&ca);
+    for world in [&dev, &prod] {
+        world.create(config_map("fleet-ca", &[("ca", "1")])).await;
+        for manifest in [app("web", "shop"), app("cron", "ops")] {
+            world.wait_baseline(&world.create(manifest).await, &[&ca]).await;
+        }
+    }
+    let both = prod.create(app("both", "ops").env_from(&flags)).await;
+    prod.wait_baseline(&both, &[&ca, &flags]).await;
+    let [web, cron] = ["web", "cron"].map(ObjectRef::deployment);
+    for world in [&dev, &prod] {
+        world.wait_rolled_out(&web).await;
+        world.set(&ca, "ca", "2").await;
+    }
+    prod.set(&flags, "a", "2").await;
+    let terminal = Terminal::admin(&dev);
+
+    let released = terminal.text("release cm/fleet-ca -A -l fleet-team=shop").await;
+    let awaited = terminal.json("wait -A -l fleet-team=shop").await;
+    let skipped = terminal.run("skip cm/fleet-ca -A").await;
+
+    assert_eq!((released.lines().count(), awaited["workloads"].as_array().unwrap().len()), (2, 2));
+    assert_line(&skipped.stderr, &["deployment/both in", "nothing was skipped", "ConfigMap/flags changed"]);
+    operator.wait_idle().await;
+    for world in [&dev, &prod] {
+        assert_line(&skipped.stdout, &[&format!("deployment/cron in {} skipped", world.namespace())]);
+        assert_eq!(world.live_values(&web, &ca, "ca").await, ["2"]);
+        assert_eq!((world.rollouts(&web).await, world.rollouts(&cron).await), (1, 0));
+    }
+    assert_eq!(prod.status(&both).await.reason, Reason::Held);
+    assert_line(&terminal.failure("wait deploy/web -A").await, &["-A takes a source"]);
+    assert_line(&terminal.failure("wait -l fleet-team=none").await, &["no managed workload", "fleet-team=none"]);
+    assert_eq!(terminal.run("release -l=").await.status.code(), Some(2));
 }

@@ -120,3 +120,37 @@ async fn it_outlasts_an_outage_and_the_loss_of_the_state() {
     wait.ends_with(0).await;
     assert_eq!((web.running().await, web.rollouts().await), (vec!["2".to_owned()], 1));
 }
+
+#[tokio::test]
+async fn with_read_rights_alone_it_believes_only_a_state_that_covers_the_sources_as_they_are() {
+    let world = World::new().await;
+    let operator = world.start_operator(&[]).await;
+    let settings = world.create(config_map("settings", &[("colour", "blue"), ("spare", "1")])).await;
+    let web = App::watched(&world, deployment("web").env_from(&settings)).await;
+    Terminal::user(&world, "reader", &[("get,list", "deployments,reloadstates"), ("get", "secrets,configmaps")]).await;
+    let terminal = Terminal::admin(&world);
+    let as_reader = |line: &str| format!("--as system:serviceaccount:{}:reader {line}", world.namespace());
+
+    world.label(&settings, "chart", "2").await;
+    //SECRET world.label(&web.source, "chart", "2").await;
+    assert_line(&terminal.text(&as_reader("wait deploy/web")).await, &["current: no watched source has changed"]);
+
+    let lags = [operator.proxy().lag_watches("secrets"), operator.proxy().lag_watches("configmaps")];
+    web.change("2").await;
+    world.set(&settings, "spare", None).await;
+    let mut waits = Vec::new();
+    for target in ["deploy/web", "secret/web-config", "cm/settings"] {
+        let mut wait = terminal.start(&as_reader(&format!("wait {target}"))).await;
+        wait.wait_for("the operator has not yet recorded").await;
+        wait.assert_running();
+        waits.push(wait);
+    }
+    drop(lags);
+    for wait in waits {
+        assert_line(&wait.ends_with(0).await, &["deployment/web current:", "the rollout finished"]);
+    }
+    world.settle(&operator).await;
+    assert_eq!(web.running().await, ["2"]);
+    assert_eq!(world.state(&web).await.unwrap().spec.probe, None);
+    assert_line(&terminal.failure(&as_reader("release deploy/web")).await, &["you may not patch reloadstates"]);
+}

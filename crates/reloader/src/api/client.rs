@@ -5,16 +5,18 @@ use std::{sync::Arc, time::Duration};
 use http::{Method, Request, Response, header};
 use http_body_util::BodyExt;
 use jiff::Timestamp;
-use kube::client::Body;
+use kube::client::{Body, ClientBuilder};
 use reloader_core::FIELD_MANAGER;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tower::util::MapRequestLayer;
 
 use super::{
     collection::{Collection, JSON},
     error::{ApiError, Failure},
     verb::Verb,
 };
+use crate::kubeconfig::TokenFile;
 
 /// Longer than the 10 s for which a dead admission webhook holds up a write by default.
 const DEADLINE: Duration = Duration::from_secs(15);
@@ -61,7 +63,14 @@ impl Api {
         let agent = concat!("reloader-rs/", env!("CARGO_PKG_VERSION"));
         config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
         let server = config.cluster_url.authority().map_or("", |it| it.as_str().rsplit('@').next().unwrap_or(""));
-        Ok(Self { server: server.into(), client: config.try_into()?, deadline: DEADLINE, observer: None })
+        let server = server.into();
+        let token_file = TokenFile::take_from(&mut config.auth_info).map(Arc::new);
+        let builder = ClientBuilder::try_from(config)?;
+        let client = match token_file {
+            Some(file) => builder.with_layer(&MapRequestLayer::new(move |request| file.authorize(request))).build(),
+            None => builder.build(),
+        };
+        Ok(Self { server, client, deadline: DEADLINE, observer: None })
     }
 
     /// The same connection, which shows every error to `observer`.

@@ -3,11 +3,11 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::anyhow;
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use clap::builder::NonEmptyStringValueParser;
 use reloader_core::duration;
 
 use super::{cluster::Cluster, install::InstallName, name, output::Format};
-use crate::api::Api;
+use crate::{api::Api, kubeconfig};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Common options")]
@@ -21,6 +21,12 @@ pub struct Connection {
     /// The kubeconfig [default: $KUBECONFIG, else ~/.kube/config, else the pod's service account]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
+    /// Act as this user, such as system:serviceaccount:shop:pipeline
+    #[arg(long = "as", value_name = "USER", value_parser = NonEmptyStringValueParser::new())]
+    as_user: Option<String>,
+    /// With --as: as a member of this group; may be repeated
+    #[arg(long, value_name = "GROUP", requires = "as_user")]
+    as_group: Vec<String>,
     /// The install of the operator, by its Lease [default: the one that manages the workload]
     #[arg(long, value_name = "NAMESPACE/LEASE")]
     pub install: Option<InstallName>,
@@ -31,32 +37,17 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(&self) -> anyhow::Result<Cluster> {
-        let config = match self.read_kubeconfig().await {
-            Ok(config) => config,
-            Err(error) if self.context.is_some() || self.kubeconfig.is_some() => return Err(unusable(error)),
-            Err(error) => kube::Config::incluster().map_err(|_| unusable(error))?,
-        };
+        let mut config = kubeconfig::load(self.kubeconfig.as_deref(), self.context.as_deref())?;
+        if let Some(user) = &self.as_user {
+            let auth_info = &mut config.auth_info;
+            auth_info.impersonate = Some(user.clone());
+            auth_info.impersonate_groups = Some(self.as_group.clone());
+            auth_info.impersonate_uid = None;
+            auth_info.impersonate_user_extra = None;
+        }
         let api = Api::new(config).map_err(|error| anyhow!("the kubeconfig's credentials cannot be used: {error}"))?;
         let namespace = self.namespace.clone().unwrap_or_else(|| api.default_namespace().to_owned());
         Ok(Cluster::new(api, namespace, self.install.clone()))
-    }
-
-    async fn read_kubeconfig(&self) -> Result<kube::Config, KubeconfigError> {
-        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        kube::Config::from_custom_kubeconfig(file, &options).await
-    }
-}
-
-fn unusable(error: KubeconfigError) -> anyhow::Error {
-    match error {
-        // The parser's message quotes the file, credentials included.
-        KubeconfigError::Parse(_) => anyhow!("the kubeconfig cannot be parsed; `kubectl config view` says where"),
-        KubeconfigError::ReadConfig(cause, path) => anyhow!("cannot read the kubeconfig {}: {cause}", path.display()),
-        KubeconfigError::LoadContext(name) => anyhow!("the kubeconfig has no context {name:?}"),
-        KubeconfigError::CurrentContextNotSet => anyhow!("the kubeconfig has no current context; give --context"),
-        KubeconfigError::FindPath => anyhow!("there is no kubeconfig; set KUBECONFIG or give --kubeconfig"),
-        other => anyhow!("the kubeconfig cannot be used: {other}"),
     }
 }
 

@@ -11,6 +11,8 @@ use crate::{
 pub struct CliError {
     message: String,
     error: Box<ApiError>,
+    /// The user lacks the right to this one request, and may have others.
+    lacks_right: bool,
 }
 
 impl CliError {
@@ -21,6 +23,13 @@ impl CliError {
                 format!("cannot reach the API server at {server}: {failure}")
             }
             Failure::Status { code: 401, .. } => format!("the API server at {server} rejects your credentials"),
+            Failure::Status { code: 403, message, .. } if message.contains(" cannot impersonate ") => {
+                return Self {
+                    message: format!("--as is refused: {message}"),
+                    error: Box::new(error),
+                    lacks_right: false,
+                };
+            }
             // Any other 403 comes from admission, whose own message says more.
             Failure::Status { code: 403, message, .. }
                 if (message.contains(" cannot ") && message.contains(" resource ")) || message == "403 Forbidden" =>
@@ -29,7 +38,7 @@ impl CliError {
             }
             _ => error.to_string(),
         };
-        Self { message, error: Box::new(error) }
+        Self { message, lacks_right: error.code() == Some(403), error: Box::new(error) }
     }
 
     pub fn code(&self) -> Option<u16> {
@@ -42,7 +51,7 @@ impl CliError {
     }
 
     pub fn is_forbidden(&self) -> bool {
-        self.code() == Some(403)
+        self.lacks_right
     }
 
     pub fn is_transient(&self) -> bool {

@@ -39,10 +39,11 @@ impl Explain {
     pub async fn run(self) -> anyhow::Result<()> {
         let cluster = self.connection.open().await?;
         let format = self.connection.output;
-        let subject = match cluster.target(&self.workload).await? {
+        let mut subject = match cluster.target(&self.workload).await? {
             Target::Workload(kind, name) => cluster.find_subject(&kind, &name).await?,
             Target::Source(source) => return impact::show(&cluster, &source, Some(&cluster.namespace), format).await,
         };
+        cluster.check_eviction(&mut subject).await?;
         let report = explain(&cluster, &subject).await?;
         if format == Format::Json { output::print_json(&report) } else { output::print(report) }
     }
@@ -81,6 +82,7 @@ async fn explain(cluster: &Cluster, subject: &Subject) -> Result<Report, CliErro
     let is_candidate = managed.answer != Answer::No;
     if is_candidate {
         warnings.extend(risks::of(subject));
+        warnings.extend(subject.may_evict.iter().filter(|it| it.answer == Answer::No).map(|it| it.why.clone()));
     }
 
     Ok(Report {

@@ -36,6 +36,9 @@ struct Row {
     watched: Answer,
     why: String,
     restarts: Answer,
+    /// It restarts once somebody acts.
+    #[serde(rename = "waitsForAPerson")]
+    waits_for_a_person: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     reload: Option<String>,
     /// Set if only these keys count.
@@ -69,7 +72,10 @@ pub async fn show(
     namespace: Option<&str>,
     format: Format,
 ) -> anyhow::Result<()> {
-    let consumers = cluster.find_consumers(source, namespace).await?;
+    let mut consumers = cluster.find_consumers(source, namespace).await?;
+    for (subject, _) in &mut consumers.visible {
+        cluster.check_eviction(subject).await?;
+    }
     let Consumers { visible, hidden, unlisted } = &consumers;
     let complete = unlisted.is_empty();
     let mut warnings = BTreeSet::from_iter(consumers.warning());
@@ -92,6 +98,7 @@ pub async fn show(
             watched: Answer::Yes,
             why: "the operator records it".to_owned(),
             restarts: Answer::Unknown,
+            waits_for_a_person: false,
             reload: Some("it watches the source, and you may not list it to see more".to_owned()),
             keys: None,
         })
@@ -129,7 +136,8 @@ fn row(subject: &Subject, source: &SourceKey, view: &SourceView) -> Row {
         workload: subject.label(),
         watched: answer,
         why,
-        restarts: if subject.restarts() { answer } else { Answer::No },
+        restarts: answer.max(subject.restarts()),
+        waits_for_a_person: watched && subject.waits_for_a_person(),
         reload: if watched { Some(subject.effect()) } else { None },
         keys,
     }
@@ -153,7 +161,11 @@ impl fmt::Display for Report {
             0 => String::new(),
             count => format!(", and may restart {count} more"),
         };
-        writeln!(f, "A change of {} in {location} would restart {certain}{doubtful}.\n", self.source)?;
+        let waiting = match self.workloads.iter().filter(|row| row.waits_for_a_person).count() {
+            0 => String::new(),
+            count => format!("; {count} more would wait for somebody to act"),
+        };
+        writeln!(f, "A change of {} in {location} would restart {certain}{doubtful}{waiting}.\n", self.source)?;
 
         let first_column = if self.namespace.is_some() { 1 } else { 0 };
         let mut table = Table::with_headings(&["NAMESPACE", "WORKLOAD", "RESTARTS", "HOW, OR WHY NOT"][first_column..]);

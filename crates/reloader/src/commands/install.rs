@@ -8,9 +8,10 @@ use std::{
     str::FromStr,
 };
 
-use reloader_core::{config::OperatorConfig, state::State};
+use reloader_core::{config::OperatorConfig, json::Raw, state::State};
 
 use super::{
+    eviction::Review,
     finding::{Answer, Finding},
     name,
 };
@@ -50,6 +51,11 @@ pub fn published_config(lease: &Record) -> Option<OperatorConfig> {
     serde_json::from_str(lease.operator_config.as_ref()?).ok()
 }
 
+/// The operator's service account, if the Lease names it.
+pub fn published_service_account(lease: &Record) -> Option<String> {
+    Some(Raw::parse(lease.operator_config.as_ref()?.as_bytes()).ok()?.text_of("serviceAccount")?.into_owned())
+}
+
 /// What is known about one install.
 #[derive(Debug)]
 pub struct Install {
@@ -58,11 +64,17 @@ pub struct Install {
     /// Whether `operator_config` came from its Lease. If not, it is the default.
     pub published: bool,
     pub running: Finding,
+    pub service_account: Option<String>,
 }
 
 impl Install {
     pub fn without_config(name: Option<InstallName>, running: Finding) -> Self {
-        Self { name, operator_config: OperatorConfig::default(), published: false, running }
+        Self { name, operator_config: OperatorConfig::default(), published: false, running, service_account: None }
+    }
+
+    /// A running install that has no Lease to look at.
+    pub fn assumed(operator_config: OperatorConfig) -> Self {
+        Self { name: None, operator_config, published: true, running: Finding::yes(""), service_account: None }
     }
 
     /// Says that it is not running, if that is certain.
@@ -80,6 +92,8 @@ impl Install {
 pub struct InstallCache {
     /// The Lease of every install, unless the user may not list them.
     pub leases: OnceCell<Option<Vec<Record>>>,
+    /// What RBAC has said of their rights; `None` if the user may not ask.
+    pub reviews: RefCell<HashMap<Review, Option<bool>>>,
     pub by_name: RefCell<HashMap<InstallName, Rc<Install>>>,
     pub by_namespace: RefCell<HashMap<String, Rc<Install>>>,
 }

@@ -9,7 +9,7 @@ use super::{
     cluster::Cluster,
     error::{CliError, if_allowed},
     finding::Finding,
-    install::{Install, InstallName, published_config},
+    install::{Install, InstallName, published_config, published_service_account},
     output,
 };
 use crate::{api::Collection, operator::lease::Record};
@@ -60,12 +60,14 @@ impl Cluster {
             Some(None) => Install::without_config(named, Finding::no("it has no Lease")),
             Some(Some(lease)) => {
                 let operator_config = published_config(&lease);
+                let service_account = published_service_account(&lease);
                 let running = self.check_running(&name, lease).await?;
                 Install {
                     name: named,
                     published: operator_config.is_some(),
                     operator_config: operator_config.unwrap_or_default(),
                     running,
+                    service_account,
                 }
             }
         });

@@ -34,6 +34,8 @@ const MIN_POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// What each workload of a batch adds to that time, so that a large batch does not flood the API server.
 const POLL_INTERVAL_PER_WORKLOAD: Duration = Duration::from_millis(10);
 
+const NO_STATE: &str = "it has no ReloadState; `explain` says why";
+
 /// How a request ended, and the same in words.
 pub type RequestResult = (ResultKind, String);
 
@@ -209,7 +211,9 @@ impl Request<'_> {
         self.asked = match self.with_retries(call).await {
             Ok(state) => Some((state.meta.uid, state.generation)),
             Err(error) if error.code() == Some(404) => None,
-            Err(error) if error.is_forbidden() => return Err(error.because("which is how the operator is asked")),
+            Err(error) if error.is_forbidden() => {
+                return Err(error.because("where requests to the operator are stored"));
+            }
             Err(error) => return Err(error),
         };
         self.probed = false;
@@ -218,7 +222,7 @@ impl Request<'_> {
             None if self.asked.is_some() => {
                 "the request is on the ReloadState, and the operator has not answered".to_owned()
             }
-            None => "it has no ReloadState; `explain` says why".to_owned(),
+            None => NO_STATE.to_owned(),
         };
         Ok(self.asked.is_some())
     }
@@ -242,6 +246,20 @@ impl Request<'_> {
                     self.send().await?;
                 }
             }
+        }
+    }
+
+    /// The next status of the state, whatever has been asked.
+    pub async fn poll_status(&mut self) -> Result<ReloadStateStatus, CliError> {
+        let cluster = &self.batch.cluster;
+        let key = &self.chosen.key;
+        loop {
+            sleep(self.poll_interval).await;
+            let state = self.with_retries(async || cluster.state(key).await).await?;
+            if let Some(status) = state.and_then(|state| state.status) {
+                return Ok(status);
+            }
+            self.progress(self.install.not_running().unwrap_or_else(|| NO_STATE.to_owned()));
         }
     }
 

@@ -4,6 +4,7 @@ use std::{process::ExitCode, time::Duration};
 
 use anyhow::ensure;
 use reloader_api::Outcome::Skipped;
+use reloader_core::source::SourceKey;
 use serde_json::json;
 
 use super::{
@@ -16,7 +17,8 @@ use crate::api::Collection;
 
 #[derive(clap::Args)]
 #[command(after_help = "It covers the changes made so far, and later ones reload as usual. It also works while the \
-    operator is stopped: `skip --all -A` discards what changed meanwhile.")]
+    operator is stopped: `skip --all -A` discards what changed meanwhile. A source, such as secret/db, stands for every \
+    workload whose reload waits for that source alone.")]
 pub struct Skip {
     #[command(flatten)]
     choice: Choice,
@@ -32,10 +34,6 @@ impl Skip {
         let batch = Batch::open(&self.connection, &self.choice, self.timeout).await?;
         let cluster = &batch.cluster;
         let chosen = self.choice.resolve(&batch.cluster).await?;
-        ensure!(
-            chosen.iter().all(|chosen| chosen.via_sources.is_empty()),
-            "skip takes workloads, since it accepts all their sources; `impact` lists those that watch a source"
-        );
         let Some(first) = chosen.first() else { return Ok(ExitCode::SUCCESS) };
         // Any list tells the cluster's present version and time.
         let one_state = Collection::states().within(&first.key.namespace).named(&first.key.name);
@@ -46,6 +44,9 @@ impl Skip {
 }
 
 async fn skip(request: &mut Request<'_>, spec: &reloader_api::Skip) -> anyhow::Result<RequestResult> {
+    if let Some(result) = stop_at_other_sources(request).await? {
+        return Ok(result);
+    }
     if !request.ask(json!({ "skip": spec })).await? {
         return Ok((ResultKind::Unchanged, "it has no ReloadState, so no change is recorded".to_owned()));
     }
@@ -62,4 +63,30 @@ async fn skip(request: &mut Request<'_>, spec: &reloader_api::Skip) -> anyhow::R
         None if status.reload.is_some() => (ResultKind::Unchanged, format!("it is too late: {}", status.message)),
         None => (ResultKind::Unchanged, "no reload was pending".to_owned()),
     })
+}
+
+/// A skip accepts all of a workload's sources. For a workload that was chosen through a source, it must not drop the
+/// reload for another one along the way. The probe is later than the skip's version, so its answer shows all that the skip
+/// would cover.
+async fn stop_at_other_sources(request: &mut Request<'_>) -> anyhow::Result<Option<RequestResult>> {
+    let sources = &request.chosen.via_sources;
+    if sources.is_empty() {
+        return Ok(None);
+    }
+    ensure!(
+        request.install.not_running().is_none(),
+        "nothing was skipped, since only a running operator can tell which sources changed; name the workload, or give --all"
+    );
+    request.ask(json!({})).await?;
+    let status = request.answer().await?;
+    let pending = status.pending.iter().flat_map(|pending| &pending.changes);
+    let changes = pending.chain(status.reload.iter().flat_map(|reload| &reload.changes));
+    let (named, others): (Vec<_>, Vec<_>) =
+        changes.partition(|it| sources.contains(&SourceKey::new(it.kind, &it.name)));
+    if named.is_empty() {
+        return Ok(Some((ResultKind::Unchanged, "no reload was pending for this source".to_owned())));
+    }
+    Ok(others.first().map(|other| {
+        (ResultKind::Failed, format!("nothing was skipped, since also {other}; name the workload to accept both"))
+    }))
 }

@@ -38,6 +38,8 @@ pub struct Subject {
     pub namespace_scope: NamespaceScope,
     /// The metadata of its Namespace, or null.
     pub namespace: Value,
+    /// Whether the operator has the rights to evict, where that matters and has been checked.
+    pub may_evict: Option<Finding>,
 }
 
 impl Subject {
@@ -80,6 +82,7 @@ impl Subject {
             in_scope,
             namespace_scope,
             namespace,
+            may_evict: None,
         })
     }
 
@@ -210,7 +213,7 @@ impl Subject {
     pub fn sample(operator_config: OperatorConfig, annotations: Value, spec: Value) -> Self {
         let kind = Arc::new(Kind::known().next().unwrap());
         let metadata = serde_json::json!({ "name": "web", "resourceVersion": "1", "annotations": annotations });
-        let install = Install { name: None, operator_config, published: true, running: Finding::yes("") };
+        let install = Install::assumed(operator_config);
         Self::read(&kind, serde_json::json!({ "metadata": metadata, "spec": spec }), None, Value::Null, install.into())
             .unwrap()
     }

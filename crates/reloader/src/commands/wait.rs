@@ -1,6 +1,8 @@
 //! `wait`: for a pipeline that must know that the pods have the current content.
 
+mod coverage;
 mod every_pod;
+mod read_only;
 
 use std::{process::ExitCode, time::Duration};
 
@@ -11,6 +13,7 @@ use reloader_core::{
 };
 use serde_json::json;
 
+use self::read_only::ReadOnly;
 use super::{
     choice::Choice,
     connection::{self, Connection},
@@ -70,9 +73,17 @@ impl Wait {
 async fn wait(request: &mut Request<'_>) -> anyhow::Result<RequestResult> {
     let cluster = &request.batch.cluster;
     let chosen = request.chosen;
-    request.ask(json!({})).await?;
+    let mut read_only = match request.ask(json!({})).await {
+        Ok(_) => None,
+        Err(refusal) if refusal.is_forbidden() => Some(ReadOnly::new(refusal)),
+        Err(error) => return Err(error.into()),
+    };
     loop {
-        let mut verdict = judge(&request.poll().await?);
+        let view = match &mut read_only {
+            Some(read_only) => read_only.poll(request).await?,
+            None => request.poll().await?,
+        };
+        let mut verdict = judge(&view);
         if matches!(verdict, Verdict::Current(_)) {
             let read = async || if_allowed(cluster.workload(&chosen.kind, &chosen.key.namespace, &chosen.name).await);
             if let Some(object) = request.with_retries(read).await?.flatten() {

@@ -1,7 +1,7 @@
 //! Where a reload would take the application down, or would not reach it.
 
 use reloader_core::kind::Family;
-use reloader_core::model::{MarkerPlace, Method};
+use reloader_core::model::Method;
 use serde_json::Value;
 
 use crate::commands::subject::Subject;
@@ -12,7 +12,7 @@ pub fn of(subject: &Subject) -> Vec<String> {
     let pod = &subject.template["spec"];
     let replicas = workload.rollout.replicas;
     let evicts = subject.config.method == Method::Evict;
-    let rolls = subject.config.method == Method::Marker && subject.config.marker_place != MarkerPlace::RestartAt;
+    let rolls = subject.rolls();
     // A custom kind's controller may add probes and strategies of its own.
     let judged = (rolls || evicts) && workload.kind.family != Family::Custom && replicas != Some(0);
     let containers = ["containers", "initContainers"].iter().flat_map(|it| pod[it].as_array()).flatten();
@@ -34,7 +34,8 @@ pub fn of(subject: &Subject) -> Vec<String> {
             automatic && workload.kind.family == Family::StatefulSet && replicas == Some(1),
             "a StatefulSet stops its only replica before it starts the new one",
         ),
-        (rolls && workload.rollout.manual, "it replaces no pod by itself, so a reload waits for you; see the evict strategy"),
+        (subject.partition() > 0, "its partition keeps some pods on the old content, so a reload waits for you"),
+        (rolls && workload.rollout.manual && subject.partition() == 0, "it replaces no pod by itself, so a reload waits for you; see the evict strategy"),
     ]
     .into_iter()
     .filter(|(applies, _)| judged && *applies)
