@@ -181,6 +181,8 @@ reloader:
     selector: ""
     pendingSeconds: 900
     alertLabels: {}
+    # Where docs/on-call.md can be read. Empty: the address in Chart.yaml.
+    runbookUrl: ""
 
   grafanaDashboard:
     enabled: false

@@ -6,17 +6,21 @@ tests:
   - name: a failover, deliberate waits and another install's trouble raise nothing
     interval: 1m
     input_series:
-      - series: reloader_leader{namespace="home", container="ops-reloader", pod="a"}
+      - series: reloader_leader{namespace="home", container="ops-reloader", instance="a"}
         values: 1x5 stale
-      - series: reloader_leader{namespace="home", container="ops-reloader", pod="b"}
+      - series: reloader_leader{namespace="home", container="ops-reloader", instance="b"}
         values: 0x7 1x30
-      - series: reloader_oldest_pending_reload_age_seconds{namespace="home", container="ops-reloader", reason="Held"}
+      - series: reloader_oldest_pending_reload_age_seconds{namespace="home", container="ops-reloader", instance="b", reason="Held"}
         values: 86400+60x40
-      - series: reloader_oldest_pending_reload_age_seconds{namespace="home", container="ops-reloader", reason="Reloading"}
+      - series: reloader_oldest_pending_reload_age_seconds{namespace="home", container="ops-reloader", instance="b", reason="Reloading"}
         values: 0x9 86400 0x30
       - series: reloader_overdue_pauses{namespace="home", container="ops-reloader"}
         values: 0x9 1 0x30
-      - series: reloader_failed_rollouts{namespace="home", container="other-reloader"}
+      - series: reloader_oldest_pending_reload_age_seconds{namespace="home", container="ops-reloader", instance="b", reason="WaitingForStage"}
+        values: 86400+60x40
+      - series: reloader_leader{namespace="home", container="other-reloader", instance="c"}
+        values: 1x40
+      - series: reloader_failed_rollouts{namespace="home", container="other-reloader", instance="c"}
         values: 1x40
     promql_expr_test:
       - expr: count_over_time(ALERTS{alertstate="firing"}[1h])
@@ -26,9 +30,9 @@ tests:
   - name: replicas that run without a leader
     interval: 1m
     input_series:
-      - series: reloader_leader{namespace="home", container="ops-reloader", pod="a"}
+      - series: reloader_leader{namespace="home", container="ops-reloader", instance="a"}
         values: 0x10
-      - series: reloader_leader{namespace="home", container="other-reloader", pod="b"}
+      - series: reloader_leader{namespace="home", container="other-reloader", instance="b"}
         values: 1x10
     promql_expr_test:
       - &no-leader
@@ -44,17 +48,17 @@ tests:
   - name: each trouble raises one alert, however many replicas report it
     interval: 1m
     input_series:
-      - series: reloader_leader{namespace="home", container="ops-reloader", pod="a"}
+      - series: reloader_leader{namespace="home", container="ops-reloader", instance="a"}
         values: 1x30
-      - series: reloader_overdue_pauses{namespace="home", container="ops-reloader", pod="a"}
+      - series: reloader_overdue_pauses{namespace="home", container="ops-reloader", instance="a"}
         values: 1x30
-      - series: reloader_overdue_pauses{namespace="home", container="ops-reloader", pod="b"}
+      - series: reloader_overdue_pauses{namespace="home", container="ops-reloader", instance="b"}
         values: 1x30
-      - series: reloader_failed_rollouts{namespace="home", container="ops-reloader", pod="a"}
+      - series: reloader_failed_rollouts{namespace="home", container="ops-reloader", instance="a"}
         values: 0x9 2x20
-      - series: reloader_halted_reloads{namespace="home", container="ops-reloader", pod="a"}
+      - series: reloader_halted_reloads{namespace="home", container="ops-reloader", instance="a"}
         values: 0x9 18x20
-      - series: reloader_oldest_pending_reload_age_seconds{namespace="home", container="ops-reloader", reason="ReloadFail"}
+      - series: reloader_oldest_pending_reload_age_seconds{namespace="home", container="ops-reloader", instance="a", reason="ReloadFail"}
         values: 0+60x30
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})

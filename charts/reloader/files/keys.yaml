@@ -8,7 +8,7 @@ ours:
   reloader.customWorkloads: [group, version, kind, plural, templatePath]
   reloader.rbac: [readPods, evict, explainGroups]
   reloader.resumeOnUninstall: [enabled, activeDeadlineSeconds, podAnnotations, argoCD]
-  reloader.prometheusRule: [enabled, namespace, labels, annotations, selector, pendingSeconds, alertLabels]
+  reloader.prometheusRule: [enabled, namespace, labels, annotations, selector, pendingSeconds, alertLabels, runbookUrl]
   reloader.grafanaDashboard: [enabled, namespace, labels, annotations]
   reloader.netpol: [extraEgress]
 

@@ -13,13 +13,16 @@ use crate::{run, system_tool};
 #[tokio::test]
 async fn the_alerts_fire_when_they_should_and_only_then() {
     let (promtool, scratch) = (system_tool("promtool", "prometheus"), ScratchDir::new().unwrap());
-    let values = json!({"reloader": {"prometheusRule": {"enabled": true}}});
-    let objects = Helm::offline(Tool::HELM_4, "home").await.template("ops", CHART, &values).await;
-    let rule = objects.iter().find(|object| object["kind"] == "PrometheusRule").unwrap();
-    fs::write(scratch.path().join("rules.yaml"), rule["spec"].to_string()).unwrap();
-    fs::copy(in_repository("charts/tests/alerts.yaml"), scratch.path().join("alerts.yaml")).unwrap();
+    for (by_namespace, tests) in [(false, "alerts.yaml"), (true, "alerts-by-namespace.yaml")] {
+        let values =
+            json!({"reloader": {"prometheusRule": {"enabled": true}, "enableMetricsByNamespace": by_namespace}});
+        let objects = Helm::offline(Tool::HELM_4, "home").await.template("ops", CHART, &values).await;
+        let rule = objects.iter().find(|object| object["kind"] == "PrometheusRule").unwrap();
+        fs::write(scratch.path().join("rules.yaml"), rule["spec"].to_string()).unwrap();
+        fs::copy(in_repository(&format!("charts/tests/{tests}")), scratch.path().join(tests)).unwrap();
 
-    run(Command::new(promtool).args(["test", "rules", "alerts.yaml"]).current_dir(scratch.path())).await;
+        run(Command::new(&promtool).args(["test", "rules", tests]).current_dir(scratch.path())).await;
+    }
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use reloader_e2e::chart::{CHART, Helm, documents, in_repository, repository_file
 use reloader_e2e::prelude::*;
 use reloader_e2e::{Tool, process};
 
-use crate::release::{FULL_NAME, RELEASE, values_file};
+use crate::release::{FULL_NAME, RELEASE, rendered, values_file};
 
 const MANIFESTS: &str = "charts/manifests/reloader.yaml";
 const PREAMBLE: &str = "\
@@ -131,6 +131,21 @@ async fn the_docs_list_exactly_the_rules_that_the_chart_grants() {
     let listed: BTreeSet<_> = rows.map(|row| [1, 2, 3, 4].map(|index| cell(row, index))).collect();
 
     assert_eq!(granted.symmetric_difference(&listed).collect::<Vec<_>>(), [&[""; 4]; 0]);
+}
+
+#[tokio::test]
+async fn every_alert_rule_links_to_its_section_of_the_on_call_page() {
+    let values = json!({"reloader": {"prometheusRule": {"enabled": true}}});
+    let objects = Helm::offline(Tool::HELM_4, "home").await.template(RELEASE, CHART, &values).await;
+
+    let rules = rendered(&objects, "PrometheusRule", FULL_NAME)["spec"]["groups"][0]["rules"].as_array().unwrap();
+    assert!(!rules.is_empty());
+    for rule in rules {
+        let name = rule["alert"].as_str().unwrap();
+        let (page, anchor) = rule["annotations"]["runbook_url"].as_str().unwrap().split_once('#').unwrap();
+        assert_eq!(anchor, name.to_lowercase());
+        assert!(repository_file(page).contains(&format!("\n## {name}\n")), "{page} has no section for {name}");
+    }
 }
 
 #[tokio::test]

@@ -124,3 +124,68 @@ async fn a_receiver_that_hangs_delays_no_reload_and_gets_the_alert_again_after_a
         assert_eq!(accepted.iter().filter(|alert| alert.body.contains(name)).count(), 1, "{accepted:?}");
     }
 }
+
+#[tokio::test]
+async fn a_rollout_that_times_out_or_is_reverted_is_a_warning_in_json() {
+    let (world, receiver) = (World::new().await, Receiver::start());
+    let operator = world.operator().args(&["--rollout-timeout=1s"]).env("ALERT_ON_RELOAD", "true");
+    let _operator = operator.env("ALERT_WEBHOOK_URL", &receiver.url()).env("ALERT_SINK", "json").start().await;
+    let web = App::watched(&world, deployment("web")).await;
+    world.kubelet().hold();
+
+    world.as_manager("vault").set(&web.source, "version", "correct-horse").await;
+    receiver.wait_accepted(2).await;
+    world.replace(&web.manifest).await;
+
+    let alerts: Vec<_> = receiver.wait_accepted(3).await.iter().map(Delivery::json).collect();
+    for (reason, severity) in [("Reloaded", "info"), ("RolloutTimedOut", "warning"), ("Reverted", "warning")] {
+        let alert = alerts.iter().find(|alert| alert["reason"] == reason);
+        let alert = alert.unwrap_or_else(|| panic!("no {reason} in {alerts:?}"));
+        let (workload, change) = (&alert["workloads"][0], &alert["workloads"][0]["changes"][0]);
+        assert_eq!(alert["severity"], severity);
+        assert_eq!(
+            [&workload["namespace"], &workload["kind"], &workload["name"]],
+            [world.namespace(), "Deployment", "web"]
+        );
+        assert_eq!(workload["message"], world.wait_event(&web, reason).await.message);
+        assert_eq!([&change["name"], &change["keys"][0], &change["manager"]], ["web-config", "version", "vault"]);
+        assert!(change["at"].is_string() && !alert.to_string().contains("correct-horse"), "{alert}");
+    }
+    assert!(alerts[0]["text"].as_str().unwrap().contains("vault"), "{}", alerts[0]);
+}
+
+#[tokio::test]
+async fn a_change_that_reaches_80_workloads_in_two_namespaces_is_summed_up_and_outlasts_a_used_up_quota() {
+    let (dev, receiver) = (World::new().await, Receiver::start());
+    let production = dev.sibling().await;
+    let operator = dev.operator().args(&["--namespaces", production.namespace()]).env("ALERT_ON_RELOAD", "true");
+    let operator = operator.env("ALERT_WEBHOOK_URL", &receiver.url()).env("ALERT_SINK", "gchat").start().await;
+    let mut names = Vec::new();
+    let mut copies = Vec::new();
+    for world in [&dev, &production] {
+        let ca = world.create(secret("ca", &[("bundle", "old")])).await;
+        let manifests = (10..50).map(|n| deployment(&format!("app-{n}")).auto().replicas(0).env_from(&ca));
+        for workload in join_all(manifests.map(|manifest| world.create(manifest))).await {
+            world.wait_baseline(&workload, &[&ca]).await;
+            names.push(format!("{}/{}", world.namespace(), workload.name));
+        }
+        copies.push((world, ca));
+    }
+    receiver.answer(Answer::Status(429));
+
+    join_all(copies.iter().map(|(world, ca)| world.set(ca, "bundle", "new"))).await;
+    receiver.wait_deliveries(2).await;
+    receiver.answer(Answer::OK);
+
+    // On a busy machine the first or the last workload may come alone, and so in the form of a single alert.
+    let mentions = |name: &str| {
+        let (namespace, workload) = name.split_once('/').unwrap();
+        let alone = format!("{workload} in namespace {namespace}");
+        receiver.accepted().iter().filter(|post| post.body.contains(name) || post.body.contains(&alone)).count()
+    };
+    eventually_eq("the workloads named once", 80, async || names.iter().filter(|name| mentions(name) == 1).count())
+        .await;
+    let posts = receiver.accepted();
+    assert!(posts.len() <= 5 && posts.iter().all(|post| post.body.len() <= 4096), "{posts:?}");
+    assert_eq!(operator.metric("reloader_notification_failures_total", &[("channel", "alert")]).await, Some(0.0));
+}

@@ -68,6 +68,10 @@ async fn reloads_are_counted_by_namespace_on_request_and_the_monitoring_page_lis
     for success in ["true", "false"] {
         wait_metric(&operator, BY_NAMESPACE, &[("success", success), ("namespace", world.namespace())], 1.0).await;
     }
+    let held = App::watched(&world, deployment("held").annotation("reloader.rs/hold", "true")).await;
+    held.change("2").await;
+    wait_metric(&operator, "reloader_pending_reloads", &[("reason", "Held"), ("namespace", world.namespace())], 1.0)
+        .await;
     let (text, page) = (operator.metrics().await, repository_file("docs/monitoring.md"));
     let family = |name: &str| name.trim_end_matches("_total").to_owned();
     let served = text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());

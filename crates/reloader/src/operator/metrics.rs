@@ -1,40 +1,23 @@
 //! The metrics: Stakater Reloader's under their names, and ours.
 
+mod gauges;
 mod process;
 mod readings;
 
 use std::{
-    sync::atomic::{AtomicU64, AtomicUsize, Ordering},
+    sync::atomic::{AtomicUsize, Ordering},
     time::Duration,
 };
 
 use prometheus_client::{
     encoding::text,
-    metrics::{
-        counter::Counter,
-        family::Family,
-        gauge::{ConstGauge, Gauge},
-        histogram::Histogram,
-    },
+    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::{Metric, Registry},
 };
 use reloader_api::Reason;
 
 pub use self::readings::Readings;
 use crate::api::ApiError;
-
-/// The reasons that a change can wait for. Their series always exist.
-const WAITS: [Reason; 9] = [
-    Reason::Debouncing,
-    Reason::Cooldown,
-    Reason::OutsideWindow,
-    Reason::Held,
-    Reason::Flapping,
-    Reason::Queued,
-    Reason::Halted,
-    Reason::Reloading,
-    Reason::ReloadFail,
-];
 
 type Labels = Vec<(&'static str, String)>;
 type Counters = Family<Labels, Counter>;
@@ -145,32 +128,10 @@ impl Metrics {
     }
 
     /// The counters, and gauges of the index as it is. A standby has them too, so they show trouble while nobody leads.
-    pub fn render(&self, mut readings: Readings) -> String {
+    pub fn render(&self, readings: Readings) -> String {
         let undispatched = readings.leads && readings.has_dirty_keys;
         let depth = self.depth.load(Ordering::Relaxed).max(undispatched.into());
-
-        let mut gauges = Registry::with_prefix("reloader");
-        for (name, help, value) in [
-            ("leader", "1 while this replica leads", readings.leads.into()),
-            ("workqueue_depth", "Workloads that are queued or being worked on", depth),
-            ("workloads", "Workloads that have a ReloadState", readings.workloads),
-            ("workloads_without_state", "Opted-in workloads that have no ReloadState yet", readings.without_state),
-            ("crd_outdated", "1 while the ReloadState CRD is older than the operator", readings.crd_outdated.into()),
-            ("overdue_pauses", "Deployments that are paused past their deadline", readings.overdue),
-            ("failed_rollouts", "Workloads whose last rollout failed or timed out", readings.failed),
-            ("halted_reloads", "Reloads that are halted", readings.halted),
-        ] {
-            gauges.register(name, help, ConstGauge::new(value as i64));
-        }
-        let mut by_reason =
-            |name, help| add(&mut gauges, name, help, Family::<Labels, Gauge<f64, AtomicU64>>::default());
-        let pending = by_reason("pending_reloads", "Reloads that have not reached their workload");
-        let oldest = by_reason("oldest_pending_reload_age_seconds", "The age of the oldest of them");
-        for reason in WAITS {
-            let waiting = readings.waiting.remove(&reason).unwrap_or_default();
-            pending.get_or_create(&labels([("reason", reason.into())])).set(waiting.count as f64);
-            oldest.get_or_create(&labels([("reason", reason.into())])).set(waiting.oldest_seconds);
-        }
+        let gauges = gauges::registry(&readings, depth, self.executed_by_namespace.is_some());
         let mut page = String::new();
         for registry in [&self.registry, &gauges, &process::registry()] {
             text::encode_registry(&mut page, registry).expect("writing to a string cannot fail");

@@ -2,13 +2,17 @@
 
 mod about;
 mod alert;
+mod alerter;
+mod backlog;
 mod event;
 mod post;
+mod summary;
 
 use std::sync::Arc;
 
 use anyhow::Context;
-use futures::{StreamExt, future::BoxFuture, stream};
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
 use reloader_api::{Change, Reason, WorkloadRef};
 use reloader_core::step::Notice;
 use reqwest::Url;
@@ -17,98 +21,78 @@ use tokio::sync::mpsc;
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
 pub use self::about::About;
-use self::post::{Body, PostError, Poster};
+use self::{
+    alert::Alert,
+    alerter::Alerter,
+    post::{Body, PostError, Poster},
+};
 use super::metrics::Metrics;
 use crate::{
     api::{Api, Collection},
-    options::{Alerting, Settings},
+    options::Settings,
     retry::a_few_times,
 };
 
-/// How many Events, and how many alerts, may wait. More are dropped and counted.
-const BACKLOG: usize = 10_000;
+/// How many Events may wait. More are dropped and counted.
+const EVENT_BACKLOG: usize = 10_000;
 
-/// How many of each are sent at once.
-const SENDERS: usize = 4;
+/// How many Events are sent at once.
+const EVENT_SENDERS: usize = 4;
 
-type Message = (About, Notice);
+/// The notices that are alerts too.
+const ALERTED: [Reason; 8] = [
+    Reason::Reloaded,
+    Reason::Notified,
+    Reason::Halted,
+    Reason::RolloutFailed,
+    Reason::RolloutBlocked,
+    Reason::RolloutTimedOut,
+    Reason::KeptCopy,
+    Reason::Reverted,
+];
 
-/// The queue of one channel.
-struct Outbox {
-    channel: &'static str,
-    messages: mpsc::Sender<(Message, TaskTrackerToken)>,
-}
+type UnsentEvent = (About, Notice, TaskTrackerToken);
 
 pub struct Notifier {
-    events: Outbox,
-    alerts: Option<Outbox>,
+    events: mpsc::Sender<UnsentEvent>,
+    alerter: Option<Arc<Alerter>>,
     webhook: Option<(Poster, Url)>,
     unsent: TaskTracker,
     metrics: Arc<Metrics>,
 }
 
-impl Outbox {
-    fn open(
-        channel: &'static str,
-        metrics: &Arc<Metrics>,
-        send: impl Fn(Message) -> BoxFuture<'static, Result<(), String>> + Send + 'static,
-    ) -> Self {
-        let (messages, mut receiver) = mpsc::channel::<(Message, TaskTrackerToken)>(BACKLOG);
-        let metrics = metrics.clone();
-        let queue = stream::poll_fn(move |context| receiver.poll_recv(context));
-        tokio::spawn(queue.for_each_concurrent(SENDERS, move |(message, unsent)| {
-            let sending = send(message);
-            let metrics = metrics.clone();
-            async move {
-                if let Err(error) = sending.await {
-                    metrics.notification_failed(channel);
-                    tracing::warn!("gave up on an {channel}: {error}");
-                }
-                drop(unsent);
+async fn send_events(mut queue: mpsc::Receiver<UnsentEvent>, api: Api, identity: String, metrics: Arc<Metrics>) {
+    let (api, identity, metrics) = (&api, &identity, &metrics);
+    let send = |(about, notice, unsent): UnsentEvent| async move {
+        let event = event::manifest(&about, &notice, identity, Timestamp::now());
+        let events = Collection::new("v1", "events").within(&about.namespace);
+        match a_few_times(|| async { api.create(&events, &event).await.map(drop) }).await {
+            Ok(()) => {}
+            // It was sent before, or there is nobody left to read it.
+            Err(error) if error.code() == Some(409) || error.has_cause("NamespaceTerminating") => {}
+            Err(error) => {
+                metrics.notification_failed("event");
+                tracing::warn!("gave up on an event: {error}");
             }
-        }));
-        Self { channel, messages }
-    }
-}
-
-fn events(api: &Api, identity: &str, metrics: &Arc<Metrics>) -> Outbox {
-    let api = api.clone();
-    let identity = identity.to_owned();
-    Outbox::open("event", metrics, move |(about, notice)| {
-        let api = api.clone();
-        let event = event::manifest(&about, &notice, &identity, jiff::Timestamp::now());
-        Box::pin(async move {
-            let events = Collection::new("v1", "events").within(&about.namespace);
-            match a_few_times(|| async { api.create(&events, &event).await.map(drop) }).await {
-                // It was sent before, or there is nobody left to read it.
-                Err(error) if error.code() == Some(409) || error.has_cause("NamespaceTerminating") => Ok(()),
-                result => result.map_err(|error| error.to_string()),
-            }
-        })
-    })
-}
-
-fn alerts(alerting: &Alerting, metrics: &Arc<Metrics>) -> anyhow::Result<Outbox> {
-    let poster = Poster::new(alerting.proxy.clone()).context("cannot set up alerts")?;
-    let alerting = alerting.clone();
-    Ok(Outbox::open("alert", metrics, move |(about, notice)| {
-        let poster = poster.clone();
-        let url = alerting.url.clone();
-        let body = alert::body(&alerting, &about, &notice);
-        Box::pin(async move { a_few_times(|| poster.post(&url, &body)).await.map_err(|error| error.to_string()) })
-    }))
+        }
+        drop(unsent);
+    };
+    stream::poll_fn(|context| queue.poll_recv(context)).for_each_concurrent(EVENT_SENDERS, send).await;
 }
 
 impl Notifier {
     pub fn new(api: &Api, settings: &Settings, identity: &str, metrics: &Arc<Metrics>) -> anyhow::Result<Self> {
         let webhook = settings.webhook.clone().map(|url| Poster::new(None).map(|poster| (poster, url)));
-        Ok(Self {
-            events: events(api, identity, metrics),
-            alerts: settings.alerting.as_ref().map(|alerting| alerts(alerting, metrics)).transpose()?,
-            webhook: webhook.transpose().context("cannot set up --webhook-url")?,
-            unsent: TaskTracker::new(),
-            metrics: metrics.clone(),
-        })
+        let webhook = webhook.transpose().context("cannot set up --webhook-url")?;
+        let (events, queue) = mpsc::channel(EVENT_BACKLOG);
+        tokio::spawn(send_events(queue, api.clone(), identity.to_owned(), metrics.clone()));
+        let unsent = TaskTracker::new();
+        let alerter = settings.alerting.as_ref().map(|alerting| Alerter::new(alerting, metrics).map(Arc::new));
+        let alerter = alerter.transpose()?;
+        if let Some(alerter) = &alerter {
+            unsent.spawn(alerter.clone().run());
+        }
+        Ok(Self { events, alerter, webhook, unsent, metrics: metrics.clone() })
     }
 
     /// Never waits, and never fails.
@@ -120,12 +104,13 @@ impl Notifier {
             tracing::info!(%reason, %kind, %namespace, %name, "{}", notice.message);
         }
         self.metrics.noticed(reason, notice.is_warning(), kind, namespace);
-        let is_alerted = matches!(reason, Reason::Reloaded | Reason::Notified | Reason::Halted);
-        let alerts = if is_alerted { self.alerts.as_ref() } else { None };
-        for outbox in alerts.into_iter().chain([&self.events]) {
-            if outbox.messages.try_send(((about.clone(), notice.clone()), self.unsent.token())).is_err() {
-                self.metrics.notification_failed(outbox.channel);
-            }
+        if self.events.try_send((about.clone(), notice.clone(), self.unsent.token())).is_err() {
+            self.metrics.notification_failed("event");
+        }
+        if let Some(alerter) = &self.alerter
+            && ALERTED.contains(&reason)
+        {
+            alerter.add(Alert { about: about.clone(), notice: notice.clone(), time: Timestamp::now() });
         }
     }
 
@@ -146,6 +131,9 @@ impl Notifier {
 
     /// Waits until everything that was queued is sent or given up.
     pub async fn flush(&self) {
+        if let Some(alerter) = &self.alerter {
+            alerter.close();
+        }
         self.unsent.close();
         self.unsent.wait().await;
     }

@@ -50,6 +50,7 @@ pub enum Sink {
     Slack,
     Teams,
     Gchat,
+    Json,
     #[default]
     Plain,
 }

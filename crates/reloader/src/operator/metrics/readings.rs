@@ -17,9 +17,10 @@ pub struct Readings {
     pub workloads: usize,
     pub without_state: usize,
     pub overdue: usize,
-    pub failed: usize,
-    pub halted: usize,
-    pub waiting: BTreeMap<Reason, Waiting>,
+    /// By namespace, as are the next two.
+    pub failed: BTreeMap<String, usize>,
+    pub halted: BTreeMap<String, usize>,
+    pub waiting: BTreeMap<(Reason, String), Waiting>,
 }
 
 /// The reloads that wait for one reason.
@@ -54,11 +55,19 @@ impl Readings {
             overdue: index.paused().filter(is_overdue).count(),
             ..Self::default()
         };
-        for status in index.states().filter_map(|state| state.status.as_ref()) {
-            readings.halted += usize::from(status.phase == Phase::Halted);
-            readings.failed += usize::from(status.reload.as_ref().is_some_and(|reload| reload.stage == Stage::Failed));
+        for state in index.states() {
+            let Some(status) = &state.status else { continue };
+            let namespace = || state.meta.namespace.to_string();
+            if status.phase == Phase::Halted {
+                *readings.halted.entry(namespace()).or_default() += 1;
+            }
+            // A failed reload stays while the next change is pending, and then the phase is that change's.
+            let has_failed_reload = status.reload.as_ref().is_some_and(|reload| reload.stage == Stage::Failed);
+            if has_failed_reload || status.phase == Phase::Failed {
+                *readings.failed.entry(namespace()).or_default() += 1;
+            }
             if let Some((reason, since)) = wait(status) {
-                let waiting = readings.waiting.entry(reason).or_default();
+                let waiting = readings.waiting.entry((reason, namespace())).or_default();
                 waiting.count += 1;
                 waiting.oldest_seconds = waiting.oldest_seconds.max(now.duration_since(since).as_secs_f64());
             }
