@@ -57,6 +57,10 @@ reloader:
   windowDuration: ""
   windowTimezone: ""
   rolloutTimeout: ""
+  # How long new pods must stay ready before a reload is complete.
+  soak: ""
+  # The stage of namespaces that have no reloader.rs/stage. 0 is a stage; unset, they take no part in stages.
+  stage:
   hold: false
   flapDamping: true
   maxConcurrentRollouts: 0

@@ -23,7 +23,7 @@
   "auto-reload-all" $r.autoReloadAll
   "reload-on-create" $r.reloadOnCreate
   "reload-on-delete" $r.reloadOnDelete
-  "reload-strategy" (and (ne (toString $r.reloadStrategy) "default") $r.reloadStrategy)
+  "reload-strategy" (and (ne $r.reloadStrategy "default") $r.reloadStrategy)
   "keys" $r.keys
   "dry-run" $r.dryRun
   "webhook-url" (and $r.webhookUrl "$(RELOADER_WEBHOOK_URL)")
@@ -33,6 +33,8 @@
   "window-duration" $r.windowDuration
   "window-timezone" ($r.windowTimezone | default "" | trim)
   "rollout-timeout" $r.rolloutTimeout
+  "soak" $r.soak
+  "stage" (include "reloader.text" $r.stage | trim)
   "hold" $r.hold
   "flap-damping" (and (not $r.flapDamping) "false")
   "max-concurrent-rollouts" $r.maxConcurrentRollouts

@@ -1,11 +1,14 @@
 {{/*
-Restores, in .Values, the defaults that templates cannot do without. Every template calls it first.
+Restores, in .Values, the defaults that templates cannot do without, and gives one spelling to the values that they
+compare. Every template calls it first.
 
 values.yaml is not enough: Helm deletes a key that the user sets to null, and `helm upgrade --reuse-values` from
 Stakater's chart takes that chart's defaults in place of ours. runAsUser is left out so that null does remove it.
 */}}
 {{- define "reloader.defaults" -}}
 {{- include "reloader.fill" (list .Values (include "reloader.essentialValues" . | fromYaml)) -}}
+{{- /* The operator takes any letter case, so the rules for `Evict` must be those for `evict`. */ -}}
+{{- $_ := set .Values.reloader "reloadStrategy" (.Values.reloader.reloadStrategy | default "default" | trim | lower) -}}
 {{- /* Text such as "no" would count as true in every condition. */ -}}
 {{- range $switch := list "dryRun" "hold" "flapDamping" -}}
   {{- $value := index $.Values.reloader $switch -}}

@@ -42,7 +42,7 @@
   resources: [secretproviderclasses, secretproviderclasspodstatuses]
   verbs: [get, list, watch]
 {{- end }}
-{{- $evicts := and (or $r.rbac.evict (eq (toString $r.reloadStrategy) "evict")) (not $r.dryRun) }}
+{{- $evicts := and (or $r.rbac.evict (eq $r.reloadStrategy "evict")) (not $r.dryRun) }}
 {{- if or $r.rbac.readPods $evicts }}
 - apiGroups: [""]
   resources: [pods]

@@ -96,6 +96,8 @@ async fn unusual_values_that_the_operator_takes_reach_it() {
         json!({"window": "*/15 22-23,0-5 * JAN-dec mon-FRI", "windowTimezone": "europe/berlin", "debounce": 0}),
         json!({"window": "30 0 2 L * ?", "windowTimezone": "Etc/GMT+5", "cooldown": "1.5h30m", "logLevel": "INFO"}),
         json!({"window": "0 2 * * 7#2", "windowDuration": "1500ms", "logFormat": "text", "hold": "on"}),
+        json!({"stage": 0, "soak": "1D12h", "reloadStrategy": "Notify", "keys": "Used"}),
+        json!({"stage": "-1", "rolloutTimeout": " 1d "}),
         json!({"window": "@Weekly", "namespaceSelector": "\"a.io/b:c, !d,e=*,f!=,g notin (h, i)\""}),
     ];
     for values in cases {

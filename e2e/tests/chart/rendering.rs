@@ -24,6 +24,7 @@ async fn wrong_types_and_contradictions_are_refused_by_name(version: Tool) {
     let cases = [
         (json!({"watchGlobally": "no"}), "/watchGlobally': got string"),
         (json!({"debounce": "2 seconds"}), "/debounce'"),
+        (json!({"stage": "production"}), "/stage'"),
         (json!({"maxConcurrentRollouts": -1}), "/maxConcurrentRollouts': minimum"),
         (json!({"reloadStrategy": "restart"}), "one of 'default', 'env-vars', 'annotations', 'evict', 'notify'"),
         (json!({"customWorkloads": [{"group": "a.io", "version": "v1", "kind": "A"}]}), "missing property 'plural'"),
@@ -159,6 +160,7 @@ async fn pods_are_read_by_default_and_evicted_only_on_request() {
         (json!({"rbac": {"readPods": null}}), vec!["pods"]),
         (json!({"rbac": {"readPods": false}}), vec![]),
         (json!({"rbac": {"readPods": false, "evict": true}}), vec!["pods", "pods/eviction"]),
+        (json!({"reloadStrategy": "Evict"}), vec!["pods", "pods/eviction"]),
         (json!({"rbac": {"evict": true}, "dryRun": true}), vec!["pods"]),
     ];
     for (values, expected) in cases {
