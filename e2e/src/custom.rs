@@ -1,17 +1,21 @@
 //! The optional kinds: small CRDs, builders, and the status that their controllers would report.
 //!
-//! No controller runs for them, so they have no pods, and a rollout lasts until [`World::report_rolled_out`]. The
-//! schemas type the fields that the operator reads or writes as the real ones do, and let the rest through.
+//! [`Argo`](crate::argo::Argo) runs Rollouts. No controller runs for the other kinds, so a rollout of theirs lasts until
+//! [`World::report_rolled_out`]. The schemas type the fields that the operator reads or writes as the real ones do, and
+//! let the rest through.
+
+pub(crate) mod openshift;
 
 use serde_json::{Value, json};
 
+use crate::argo;
 use crate::manifest::{Manifest, ObjectRef, object, workload};
 use crate::world::World;
 
 /// The value of `--custom-workload` for a [`widget`].
 pub const WIDGET_WORKLOAD: &str = "example.com/v1/Widget=spec.workers.template";
 
-const ARGO: &str = "argoproj.io/v1alpha1";
+pub(crate) const ARGO: &str = "argoproj.io/v1alpha1";
 const OPENSHIFT: &str = "apps.openshift.io/v1";
 const SECRETS_STORE: &str = "secrets-store.csi.x-k8s.io/v1";
 const EXAMPLE: &str = "example.com/v1";
@@ -19,13 +23,13 @@ const EXAMPLE: &str = "example.com/v1";
 /// What adds optional kinds to a cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extension {
-    /// Argo's Rollout.
+    /// Argo's Rollout and AnalysisTemplate.
     Rollouts,
     /// OpenShift's DeploymentConfig. Every operator in the cluster starts to watch it, with no flag.
     DeploymentConfigs,
     /// The Secrets Store CSI driver's SecretProviderClass and SecretProviderClassPodStatus.
     SecretsStore,
-    /// A made-up kind of workload with a `Ready` condition, whose plural is `widgets`.
+    /// A made-up kind of workload with the conditions of kstatus, whose plural is `widgets`.
     Widgets,
 }
 
@@ -38,7 +42,10 @@ impl Extension {
             Self::Rollouts => {
                 let spec = open(json!({"restartAt": time, "template": pod_template()}));
                 let status = open(json!({"observedGeneration": text, "phase": text, "restartedAt": time}));
-                vec![crd(ARGO, "Rollout", "rollouts", json!({"spec": spec, "status": status}))]
+                vec![
+                    crd(ARGO, "Rollout", "rollouts", json!({"spec": spec, "status": status})),
+                    crd(ARGO, "AnalysisTemplate", "analysistemplates", json!({"spec": open(json!({}))})),
+                ]
             }
             Self::DeploymentConfigs => {
                 let spec = open(json!({"template": pod_template()}));
@@ -128,6 +135,10 @@ impl World {
     ///
     /// It is safe in the shared cluster. The garbage collector takes up to 30 s to learn of a new kind.
     pub async fn install(&self, extension: Extension) {
+        if extension == Extension::Rollouts && argo::real::binary().is_some() {
+            argo::real::install_crds(self).await;
+            return self.track(ARGO, "Rollout").await;
+        }
         for crd in extension.crds() {
             let text = |pointer| crd.pointer(pointer).and_then(Value::as_str).expect("a complete CRD");
             let api_version = format!("{}/{}", text("/spec/group"), text("/spec/versions/0/name"));
@@ -136,38 +147,48 @@ impl World {
         }
     }
 
-    /// Reports, as its controller would, that a Rollout, DeploymentConfig or Widget has rolled out its present spec.
+    /// Plays the controller of a DeploymentConfig or a Widget that rolls out its present spec. A DeploymentConfig gets
+    /// new pods; a Widget has none.
     pub async fn report_rolled_out(&self, workload: &ObjectRef) {
-        self.report(workload, None).await;
-    }
-
-    /// Reports, as its controller would, that the rollout of the present spec has failed.
-    pub async fn report_failed(&self, workload: &ObjectRef, message: &str) {
-        self.report(workload, Some(message)).await;
-    }
-
-    async fn report(&self, workload: &ObjectRef, failure: Option<&str>) {
         let live = self.get(workload).await;
-        let generation = &live["metadata"]["generation"];
         let replicas = &live["spec"]["replicas"];
-        let condition =
-            |name| json!([{"type": name, "status": failure.map_or("True", |_| "False"), "message": failure}]);
         let status = match workload.kind.as_str() {
-            "Rollout" => json!({
-                "observedGeneration": generation.to_string(),
-                "phase": failure.map_or("Healthy", |_| "Degraded"),
-                "message": failure,
-                "restartedAt": live["spec"]["restartAt"],
-            }),
             "DeploymentConfig" => json!({
-                "observedGeneration": generation,
+                "latestVersion": openshift::replace_pods(self, &live).await,
                 "replicas": replicas,
                 "availableReplicas": replicas,
-                "updatedReplicas": failure.map_or(replicas.clone(), |_| json!(0)),
-                "conditions": condition("Progressing"),
+                "updatedReplicas": replicas,
+                "conditions": [condition("Progressing", "True", "")],
             }),
-            _ => json!({"observedGeneration": generation, "conditions": condition("Ready")}),
+            "Widget" => json!({"conditions": [condition("Ready", "True", "")]}),
+            _ => panic!("{workload} has a controller to report on it"),
         };
+        self.report(workload, status).await;
+    }
+
+    /// Reports, as its controller would, that the rollout of a DeploymentConfig or a Widget has failed.
+    pub async fn report_failed(&self, workload: &ObjectRef, message: &str) {
+        let status = match workload.kind.as_str() {
+            "DeploymentConfig" => {
+                json!({"updatedReplicas": 0, "conditions": [condition("Progressing", "False", message)]})
+            }
+            "Widget" => {
+                json!({"conditions": [condition("Ready", "False", message), condition("Stalled", "True", message)]})
+            }
+            _ => panic!("{workload} has a controller to report on it"),
+        };
+        self.report(workload, status).await;
+    }
+
+    /// Merges `status` into that of a DeploymentConfig or a Widget, and says that the present spec has been observed.
+    pub async fn report(&self, workload: &ObjectRef, mut status: Value) {
+        status["observedGeneration"] = self.get(workload).await["metadata"]["generation"].take();
         self.patch_status(workload, status).await;
     }
+}
+
+/// A condition that has just changed.
+pub fn condition(name: &str, status: &str, message: &str) -> Value {
+    let now = format!("{:.0}", jiff::Timestamp::now());
+    json!({"type": name, "status": status, "message": message, "lastTransitionTime": now})
 }

@@ -40,7 +40,8 @@
 //! | get a namespace | [`World::new`]; [`World::dedicated`] to change anything cluster-wide; [`World::sibling`] |
 //! | get a watched workload with a Secret | [`App`] |
 //! | describe an object | [`manifest`], or any `json!` value |
-//! | use Argo Rollouts, DeploymentConfigs, CSI or a custom kind | [`custom`], [`World::install`] |
+//! | use DeploymentConfigs, CSI or a custom kind | [`custom`], [`World::install`] |
+//! | run Argo Rollouts | [`argo::Argo`], [`custom::rollout`] |
 //! | describe an object that is costly or awkward to read | [`hostile`] |
 //! | write and read objects | the methods of [`Api`], on the `World`; [`World::kubectl`] |
 //! | run the operator | [`World::start_operator`], [`World::operator`], [`Operator`]; [`World::reloader`] for subcommands |
@@ -71,9 +72,25 @@
 //! | `KUBEBUILDER_ASSETS` | A directory with etcd, kube-apiserver, kube-controller-manager and kubectl. Without it they come from `PATH` if all four are there, and else from conda-forge. |
 //! | `XDG_CACHE_HOME` | Tools are installed under `reloader-rs/tools` in it; `~/.cache` by default. |
 //! | `RELOADER_BIN` | The operator to run, in place of building the workspace's. |
+//! | `ARGO_ROLLOUTS_BIN` | Argo's `rollouts-controller`, to run in place of the imitation. |
+//! | `ARGO_ROLLOUTS_CRDS` | With that, the directory `manifests/crds` of the same version of Argo Rollouts. |
+//!
+//! # Argo Rollouts
+//!
+//! By default [`argo::Argo`] is an imitation. It makes real ReplicaSets, rewrites a template as Argo does, and knows
+//! canary steps, pauses, analyses by a Job, blue-green, aborts, progress deadlines, `restartAt` and `workloadRef`.
+//! Check a new Rollout test against the real controller too. That one serves its metrics and its probe on every
+//! interface, so run the built tests in a network namespace of their own:
+//!
+//! ```sh
+//! cargo build --workspace && cargo test --workspace argo    # builds, and installs the control plane
+//! export ARGO_ROLLOUTS_BIN=/path/to/rollouts-controller ARGO_ROLLOUTS_CRDS=/path/to/argo-rollouts/manifests/crds
+//! unshare --net --map-root-user sh -c 'ip link set lo up && cargo test --offline --workspace argo'
+//! ```
 
 mod admission;
 mod api;
+pub mod argo;
 mod background;
 pub mod bench;
 pub mod chaos;

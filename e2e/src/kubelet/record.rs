@@ -10,6 +10,8 @@ use serde_json::Value;
 use super::copies::KeptCopies;
 use super::requests::node_for;
 use crate::api::{Api, ApiError};
+use crate::argo::POD_HASH;
+use crate::custom::openshift::CONFIG_NAME;
 use crate::manifest::ObjectRef;
 
 /// A pod that the stand-in started, with the content that its ConfigMaps and Secrets had at that moment.
@@ -100,12 +102,17 @@ impl StartedPod {
 pub(crate) fn owner(pod: &Value) -> Option<String> {
     let owner = items(&pod["metadata"]["ownerReferences"]).find(|owner| owner["controller"] == true)?;
     let name = owner["name"].as_str()?;
-    // A Deployment names its ReplicaSets `<deployment>-<hash>`.
-    let hash = pod["metadata"]["labels"]["pod-template-hash"].as_str();
-    Some(match hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')) {
-        Some(deployment) => format!("deployment/{deployment}"),
-        None => format!("{}/{name}", owner["kind"].as_str()?.to_lowercase()),
-    })
+    if let Some(config) = pod["metadata"]["annotations"][CONFIG_NAME].as_str() {
+        return Some(format!("deploymentconfig/{config}"));
+    }
+    // A Deployment or a Rollout names its ReplicaSets `<workload>-<hash>`.
+    for (kind, label) in [("deployment", "pod-template-hash"), ("rollout", POD_HASH)] {
+        let hash = pod["metadata"]["labels"][label].as_str();
+        if let Some(workload) = hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')) {
+            return Some(format!("{kind}/{workload}"));
+        }
+    }
+    Some(format!("{}/{name}", owner["kind"].as_str()?.to_lowercase()))
 }
 
 fn sources(spec: &Value) -> Vec<ObjectRef> {

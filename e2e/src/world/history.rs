@@ -49,7 +49,7 @@ impl World {
         self.versions(object).await.iter().map(|seen| &seen["metadata"]["uid"]).collect::<HashSet<_>>().len()
     }
 
-    /// How many ReplicaSets a Deployment has ever had, its first included.
+    /// How many ReplicaSets a Deployment or a Rollout has ever had, its first included.
     pub async fn replica_sets(&self, deployment: &ObjectRef) -> usize {
         self.ever_owned("apps/v1", "ReplicaSet", deployment).await
     }

@@ -1,25 +1,47 @@
 //! Argo Rollouts.
 
+mod progress;
+mod workload_ref;
+
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
+use reloader_api::ReloadStateStatus;
 use reloader_e2e::App;
-use reloader_e2e::custom::{Extension, rollout, rollout_of};
+use reloader_e2e::argo::Argo;
+use reloader_e2e::custom::rollout;
 use reloader_e2e::prelude::*;
 
 const ARGO: &str = "--is-Argo-Rollouts=true";
 const STRATEGY: &str = "reloader.stakater.com/rollout-strategy";
 
-async fn world_with_argo(args: &[&str]) -> (World, Operator) {
+async fn world_with_argo(args: &[&str]) -> (World, Argo, Operator) {
     let world = World::new().await;
-    world.install(Extension::Rollouts).await;
+    let argo = Argo::start(&world).await;
     let operator = world.start_operator(args).await;
-    (world, operator)
+    (world, argo, operator)
 }
 
-async fn healthy(world: &World, rollout: Manifest) -> App<'_> {
+async fn healthy<'w>(world: &'w World, argo: &Argo, rollout: Manifest) -> App<'w> {
     let app = App::watched(world, rollout).await;
-    world.report_rolled_out(&app).await;
+    argo.wait_phase(&app, "Healthy").await;
     app
+}
+
+/// Two replicas, of which a canary replaces one before it comes to `steps`.
+fn canary(rollout: Manifest, steps: &[Value]) -> Manifest {
+    let steps = [&[json!({"setWeight": 50})], steps].concat();
+    rollout.replicas(2).spec(json!({"strategy": {"canary": {"steps": steps}}}))
+}
+
+async fn wait_reason(world: &World, rollout: &ObjectRef, reason: Reason) -> ReloadStateStatus {
+    world.wait_status(rollout, &format!("the reason {reason}"), |status| status.reason == reason).await
+}
+
+/// Every status that the Rollout's state has had.
+async fn statuses(world: &World, rollout: &ObjectRef) -> Vec<ReloadStateStatus> {
+    let state = ObjectRef { name: format!("rollout.argoproj.io-{}", rollout.name), ..state_ref(rollout) };
+    let versions = world.versions(&state).await.into_iter();
+    versions.filter_map(|mut state| serde_json::from_value(state["status"].take()).ok()).collect()
 }
 
 /// Each value that `spec.restartAt` has had.
@@ -31,32 +53,27 @@ async fn restarts(world: &World, rollout: &ObjectRef) -> Vec<Timestamp> {
 }
 
 #[tokio::test]
-async fn a_rollout_gets_the_annotation_whatever_the_strategy_and_is_followed_by_its_phase() {
-    let (world, operator) = world_with_argo(&[ARGO, "--reload-strategy=env-vars"]).await;
-    let web = healthy(&world, rollout("web")).await;
+async fn a_rollout_gets_the_annotation_whatever_the_strategy() {
+    let (world, argo, operator) = world_with_argo(&[ARGO, "--reload-strategy=env-vars"]).await;
+    let web = healthy(&world, &argo, rollout("web")).await;
 
-    web.change("2").await;
+    web.reload("2").await;
 
-    world.wait_phase(&web, Phase::RollingOut).await;
     let template = &world.get(&web).await["spec"]["template"];
     assert!(template["metadata"]["annotations"]["reloader.stakater.com/last-reloaded-from"].is_string());
-    assert_eq!(template["spec"], web.manifest.0["spec"]["template"]["spec"]);
+    assert_eq!(template["spec"]["containers"][0]["env"], Value::Null);
     assert_eq!(world.state(&web).await.unwrap().metadata.name.unwrap(), "rollout.argoproj.io-web");
-
-    world.report_failed(&web, "the analysis failed").await;
-    assert!(world.wait_phase(&web, Phase::Failed).await.message.contains("the analysis failed"));
-    world.report_rolled_out(&web).await;
-    world.wait_reloaded(&web, 1).await;
     world.settle(&operator).await;
-    assert_eq!((web.rollouts().await, restarts(&world, &web).await.len()), (1, 0));
+    assert_eq!(web.started(), ["app:1 1", "app:1 2"]);
+    assert_eq!(restarts(&world, &web).await, []);
 }
 
 #[tokio::test]
 async fn the_restart_strategy_sets_only_restart_at_and_quick_reloads_each_get_a_later_time() {
-    let (world, _operator) = world_with_argo(&["--is-argo-rollouts", "--debounce=0s"]).await;
+    let (world, argo, _operator) = world_with_argo(&["--is-argo-rollouts", "--debounce=0s"]).await;
     // The last restart lies ahead, as it does for a reload in the same second, however slowly this test runs.
     let last = json!({"restartAt": format!("{:.0}", Timestamp::now() + SignedDuration::from_secs(45))});
-    let web = healthy(&world, rollout("web").annotation(STRATEGY, "restart").spec(last)).await;
+    let web = healthy(&world, &argo, rollout("web").annotation(STRATEGY, "restart").spec(last)).await;
 
     for reloads in 1..=3 {
         web.change(&format!("1.{reloads}")).await;
@@ -66,15 +83,13 @@ async fn the_restart_strategy_sets_only_restart_at_and_quick_reloads_each_get_a_
     let times = restarts(&world, &web).await;
     assert!(times.len() == 4 && times.is_sorted(), "{times:?}");
     assert!(times.iter().all(|time| time.subsec_nanosecond() == 0), "Argo keeps whole seconds: {times:?}");
-    assert_eq!((web.rollouts().await, world.status(&web).await.phase), (0, Phase::RollingOut));
-    world.report_rolled_out(&web).await;
-    world.wait_reloaded(&web, 3).await;
+    assert_eq!((world.replica_sets(&web).await, world.status(&web).await.phase), (1, Phase::RollingOut));
 }
 
 #[tokio::test]
 async fn restart_at_comes_from_the_stored_intent() {
-    let (world, mut operator) = world_with_argo(&[ARGO]).await;
-    let web = healthy(&world, rollout("web").annotation(STRATEGY, "restart")).await;
+    let (world, argo, mut operator) = world_with_argo(&[ARGO]).await;
+    let web = healthy(&world, &argo, rollout("web").annotation(STRATEGY, "restart")).await;
     let patch = operator.proxy().inject(Match::request(Verb::Patch, "rollouts"), Fault::HoldBefore);
     web.change("2").await;
     patch.reached().await;
@@ -87,35 +102,16 @@ async fn restart_at_comes_from_the_stored_intent() {
 
     operator.start().await;
 
-    world.wait_phase(&web, Phase::RollingOut).await;
-    assert_eq!(restarts(&world, &web).await, [intended]);
-}
-
-#[tokio::test]
-async fn a_workload_ref_takes_its_sources_from_the_deployment_and_gets_no_template() {
-    let (world, operator) = world_with_argo(&[ARGO]).await;
-    let db = world.create(secret("db", &[("password", "old")])).await;
-    let lender = deployment("template").replicas(0).env_from(&db);
-    let web = world.create(rollout_of("web", &lender.reference()).auto()).await;
-    assert_eq!(world.wait_phase(&web, Phase::Stalled).await.reason, Reason::NoPodTemplate);
-    let lender = world.create(lender).await;
-    world.wait_baseline(&web, &[&db]).await;
-
-    world.set(&db, "password", "new").await;
-
-    world.wait_phase(&web, Phase::RollingOut).await;
-    world.report_rolled_out(&web).await;
     world.wait_reloaded(&web, 1).await;
-    world.settle(&operator).await;
-    assert_eq!(world.get(&web).await["spec"]["template"], Value::Null);
-    assert_eq!((restarts(&world, &web).await.len(), world.rollouts(&lender).await), (1, 0));
+    assert_eq!(restarts(&world, &web).await, [intended]);
+    assert_eq!(web.running().await, ["2"]);
 }
 
 #[tokio::test]
 async fn a_change_of_leader_restarts_no_rollout() {
     let flags = [ARGO, "--enable-ha", "--reload-on-create", "--sync-after-restart"];
-    let (world, mut leader) = world_with_argo(&flags).await;
-    let both = ["rollout", "restart"].map(|way| healthy(&world, rollout(way).annotation(STRATEGY, way)));
+    let (world, argo, mut leader) = world_with_argo(&flags).await;
+    let both = ["rollout", "restart"].map(|way| healthy(&world, &argo, rollout(way).annotation(STRATEGY, way)));
     let apps = join_all(both).await;
     let successor = world.start_operator(&flags).await;
 
@@ -124,16 +120,15 @@ async fn a_change_of_leader_restarts_no_rollout() {
 
     world.settle(&successor).await;
     for app in &apps {
-        assert_eq!(world.get(app).await["metadata"]["generation"], 1, "{}", app.name);
-        app.change("2").await;
-        world.wait_phase(app, Phase::RollingOut).await;
-        assert_eq!(world.get(app).await["metadata"]["generation"], 2, "{}", app.name);
+        assert_eq!((world.replica_sets(app).await, restarts(&world, app).await.len()), (1, 0), "{}", app.name);
+        app.reload("2").await;
+        assert_eq!(app.started(), ["app:1 1", "app:1 2"], "{}", app.name);
     }
 }
 
 #[tokio::test]
 async fn without_the_flag_rollouts_are_not_requested_and_rollout_strategy_on_another_kind_warns() {
-    let (world, operator) = world_with_argo(&[]).await;
+    let (world, _argo, operator) = world_with_argo(&[]).await;
     let unwatched = App::create(&world, rollout("unwatched")).await;
     let web = App::watched(&world, deployment("web").annotation(STRATEGY, "restart")).await;
 

@@ -2,6 +2,7 @@
 
 use futures::future::join_all;
 use reloader_e2e::Receiver;
+use reloader_e2e::argo::Argo;
 use reloader_e2e::prelude::*;
 use reloader_e2e::{Request, Rule};
 use tokio::sync::Notify;
@@ -54,6 +55,7 @@ struct Lane<'a> {
     operator: Operator,
     webhook: Receiver,
     subjects: Vec<Subject<'a>>,
+    _argo: Option<Argo>,
 }
 
 impl<'a> Lane<'a> {
@@ -62,6 +64,7 @@ impl<'a> Lane<'a> {
         for extension in &scenario.extensions {
             world.install(*extension).await;
         }
+        let argo = if scenario.argo { Some(Argo::start(&world).await) } else { None };
         if scenario.gated {
             // Rollouts that are over at once would hardly ever overlap, with or without a gate.
             world.kubelet().delay_readiness(Duration::from_millis(300));
@@ -70,7 +73,7 @@ impl<'a> Lane<'a> {
         flags.extend((scenario.effect == Effect::Call).then(|| format!("--webhook-url={}", webhook.url())));
         flags.push("--manage-crd=false".into());
         let operator = world.start_operator(&flags.iter().map(String::as_str).collect::<Vec<_>>()).await;
-        Self { scenario, world, operator, webhook, subjects: Vec::new() }
+        Self { scenario, world, operator, webhook, subjects: Vec::new(), _argo: argo }
     }
 
     async fn subject(&self, story: String) -> Subject<'a> {

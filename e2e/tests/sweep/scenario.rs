@@ -29,6 +29,7 @@ pub struct Scenario {
     pub flags: Vec<String>,
     pub extensions: Vec<Extension>,
     pub effect: Effect,
+    pub argo: bool,
     pub held: bool,
     pub only_used_keys: bool,
     pub csi: bool,
@@ -43,6 +44,7 @@ pub fn of(workload: fn(&str) -> Manifest) -> Scenario {
         flags: Vec::new(),
         extensions: Vec::new(),
         effect: Effect::Rollout,
+        argo: false,
         held: false,
         only_used_keys: false,
         csi: false,
@@ -70,8 +72,9 @@ impl Scenario {
         Self { effect, ..self }
     }
 
+    /// The workload is a Rollout, and its controller runs.
     pub fn argo(self) -> Self {
-        self.served_by(Extension::Rollouts).flag("--is-Argo-Rollouts")
+        Self { argo: true, ..self }.flag("--is-Argo-Rollouts")
     }
 
     /// The workload is held until its state shows the change waiting.

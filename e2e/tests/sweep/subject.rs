@@ -52,6 +52,10 @@ impl<'a> Subject<'a> {
             match workload.kind.as_str() {
                 "Deployment" => world.wait_rolled_out(&workload).await,
                 "Job" => eventually("the Job's pod", async || !world.started_pods(&workload).is_empty()).await,
+                "Rollout" => {
+                    let healthy = async || world.get(&workload).await["status"]["phase"] == "Healthy";
+                    eventually("the Rollout's pod", healthy).await;
+                }
                 "CronJob" => {}
                 _ => world.report_rolled_out(&workload).await,
             }
@@ -87,7 +91,7 @@ impl<'a> Subject<'a> {
             assert_eq!(world.rollouts(workload).await, 0, "{story}: {workload} rolled out while it was held");
             world.annotate(workload, "reloader.rs/hold", None).await;
         }
-        if workload.api_version.contains('.') {
+        if let "DeploymentConfig" | "Widget" = workload.kind.as_str() {
             let written = async || world.get(workload).await["metadata"]["generation"] != 1;
             eventually(&format!("a write to {workload} ({story})"), written).await;
             // Otherwise the rollout may be over before the operator has recorded that it began.
@@ -121,9 +125,9 @@ impl<'a> Subject<'a> {
     fn pods(&self) -> usize {
         let workload = (self.scenario.workload)(&self.name).0;
         match workload["kind"].as_str() {
-            Some("Deployment") => workload["spec"]["replicas"].as_u64().expect("a number of replicas") as usize,
             Some("Job") => 1,
-            _ => 0,
+            Some("CronJob" | "Widget") => 0,
+            _ => workload["spec"]["replicas"].as_u64().expect("a number of replicas") as usize,
         }
     }
 
@@ -147,7 +151,8 @@ impl<'a> Subject<'a> {
         let bodies = webhook.accepted().into_iter().map(|call| call.body);
         let live = versions.last().expect("the workload exists");
         Counts {
-            templates: world.rollouts(workload).await,
+            // Argo rewrites a new Rollout's template once.
+            templates: world.rollouts(workload).await - usize::from(self.scenario.argo),
             restarts: restarts.len(),
             runs: world.jobs(workload).await,
             replacements: world.incarnations(workload).await - 1,
