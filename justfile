@@ -16,11 +16,15 @@ test *args:
 test-artefacts:
     cargo test --workspace --test artefacts
 
+# Test the image and the chart on a real kubelet, in QEMU. Installs what it needs, on Debian. Run it alone.
+test-node:
+    .ci/run node
+
 # Check formatting, types and lints.
 lint:
     cargo fmt --all --check
     cargo check --workspace --locked
-    cargo clippy --workspace --locked --all-targets --test artefacts -- -D warnings
+    cargo clippy --workspace --locked --all-targets --test artefacts --test node -- -D warnings
 
 # Check the dependencies' advisories, licences and sources. Needs cargo-deny.
 deny:

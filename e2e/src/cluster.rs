@@ -85,24 +85,31 @@ impl Cluster {
         let tools = ControlPlane::find().await?;
         let mut attempts = 1..5;
         let cluster = loop {
-            match Self::start_storage_and_api(tools.clone()).await {
+            match Self::start_storage_and_api(tools.clone(), free_port()).await {
                 Err(error) if format!("{error:#}").contains("address already in use") && attempts.next().is_some() => {}
                 started => break started?,
             }
         };
-        fs::write(cluster.kubeconfig(), cluster.kubeconfig_text(None, &cluster.token, "default"))?;
         if options.crd {
             cluster.api().install_crd(serde_json::to_value(reloader_api::crd())?).await;
         }
         if options.controllers {
             Kubelet::register_nodes(&cluster.api()).await;
             cluster.kubelet.start(cluster.endpoint()?, cluster.token.clone());
-            cluster.start_controller_manager().await?;
+            cluster.start_controller_manager(CONTROLLERS).await?;
         }
         Ok(cluster)
     }
 
-    async fn start_storage_and_api(tools: ControlPlane) -> Result<Self> {
+    /// A cluster without the stand-in or the CRD, on the port that pods expect. Only for a private network namespace.
+    pub(crate) async fn for_a_real_node() -> Result<Arc<Self>> {
+        let cluster = Self::start_storage_and_api(ControlPlane::find().await?, 443).await?;
+        // A real kubelet starts no pod without the ConfigMap that this controller makes.
+        cluster.start_controller_manager(&format!("{CONTROLLERS},root-ca-certificate-publisher-controller")).await?;
+        Ok(Arc::new(cluster))
+    }
+
+    async fn start_storage_and_api(tools: ControlPlane, port: u16) -> Result<Self> {
         let dir = ScratchDir::in_memory()?;
         let mut token = [0; 16];
         getrandom::fill(&mut token)?;
@@ -120,12 +127,13 @@ impl Cluster {
             tools,
             etcd_url,
             peer_url,
-            port: free_port(),
+            port,
             token,
             dir,
             permit: None,
         };
         cluster.start_api_server().await?;
+        fs::write(cluster.kubeconfig(), cluster.kubeconfig_text(None, &cluster.token, "default"))?;
         Ok(cluster)
     }
 
@@ -201,15 +209,16 @@ impl Cluster {
         self.start_api_server().await?;
         if had_controllers {
             self.kubelet.start(self.endpoint()?, self.token.clone());
-            self.start_controller_manager().await?;
+            self.start_controller_manager(CONTROLLERS).await?;
         }
         Ok(())
     }
 
-    async fn start_controller_manager(&self) -> Result<()> {
+    async fn start_controller_manager(&self, controllers: &str) -> Result<()> {
         let mut command = self.component(&self.tools.controller_manager);
-        command.arg(format!("--controllers={CONTROLLERS}")).args([
+        command.arg(format!("--controllers={controllers}")).args([
             "--kubeconfig=kubeconfig",
+            "--root-ca-file=apiserver.crt",
             "--leader-elect=false",
             "--secure-port=0",
             "--kube-api-qps=1000",

@@ -56,6 +56,7 @@
 //! | wait for anything else | [`eventually`], [`eventually_eq`], [`next_second`] |
 //! | show that nothing happens | [`World::settle`], then count |
 //! | install the chart and run its pods | [`chart::Helm`], [`chart::Pods`] |
+//! | run pods on a real kubelet | [`node`] |
 //! | run other programs | [`Tool`], [`Cluster::command`], [`process`] |
 //!
 //! # Conventions
@@ -102,6 +103,7 @@ pub mod hostile;
 mod json;
 pub mod kubelet;
 pub mod manifest;
+pub mod node;
 mod operator;
 pub mod process;
 mod proxy;

@@ -37,6 +37,11 @@ impl Process {
         Self::guard(command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log))
     }
 
+    /// Starts `command` with this process's standard output and error.
+    pub(crate) fn spawn_attached(command: &mut Command) -> Result<Self> {
+        Self::guard(command.stdin(Stdio::null()))
+    }
+
     fn guard(command: &mut Command) -> Result<Self> {
         // The child joins the guardian's group, so it is never unguarded, and a reused pid is never signalled.
         let program = PathBuf::from(command.get_program());

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::process;
 
-const CONTROL_PLANE: [&str; 3] = ["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"];
+pub(crate) const CONTROL_PLANE: [&str; 3] = ["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"];
 
 /// The programs of a control plane.
 #[derive(Clone, Debug)]
@@ -98,11 +98,16 @@ fn executable(dir: &Path, program: &str) -> Option<PathBuf> {
     fs::metadata(&path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0).then_some(path)
 }
 
-/// Installs `packages` into a prefix of their own in the user's cache, once, and returns its `bin`.
-async fn install(packages: &[&str]) -> Result<PathBuf> {
+/// Where the installed tools are kept.
+pub(crate) fn cache() -> Result<PathBuf> {
     let cache = env::var_os("XDG_CACHE_HOME").filter(|dir| !dir.is_empty()).map(PathBuf::from);
     let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache"))).context("set HOME or XDG_CACHE_HOME")?;
-    let cache = cache.join("reloader-rs/tools");
+    Ok(cache.join("reloader-rs/tools"))
+}
+
+/// Installs `packages` into a prefix of their own in the user's cache, once, and returns its `bin`.
+pub(crate) async fn install(packages: &[&str]) -> Result<PathBuf> {
+    let cache = cache()?;
     let prefix = cache.join(packages.join("_").replace('=', "-"));
     // A conda prefix cannot be moved into place, so a file written last says that it is whole.
     let complete = prefix.join(".complete");
