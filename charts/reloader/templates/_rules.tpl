@@ -20,7 +20,7 @@
 {{- else if not (or $r.ignoreCronJobs $r.dryRun) }}
 - apiGroups: [batch]
   resources: [jobs]
-  verbs: [create]
+  verbs: [list, create, delete]
 {{- end }}
 {{- if $r.isArgoRollouts }}
 - apiGroups: [argoproj.io]

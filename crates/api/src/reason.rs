@@ -97,4 +97,6 @@ pub enum Reason {
     WaitingForStage,
     /// Waiting for a workload that comes first, or for the workload's own canary.
     WaitingForWorkload,
+    /// Waiting for the active Job of a CronJob whose `concurrencyPolicy` is `Forbid`.
+    WaitingForJob,
 }

@@ -59,6 +59,8 @@ pub enum Reply {
     SourcesBehind(bool),
     /// The API server's latest resourceVersion.
     LatestVersion(SourceKind, Version),
+    /// The names of the CronJob's unfinished Jobs.
+    ActiveJobs(Vec<String>),
     /// The workload's pods.
     Pods(Box<PodList>),
     /// It succeeded, or there was nothing left to do.

@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::{
     digest::{Digest, DigestKey},
     json::{self, Raw},
-    object::{DecodeError, RawMeta},
+    object::{DecodeError, Meta, OnlyMeta, RawMeta},
     text::truncate_name,
 };
 
@@ -35,6 +35,34 @@ const MAX_NAME_BYTES: usize = 63;
 
 /// More than the name and the UID of any Job take.
 const MAX_ANNOTATION_BYTES: usize = 400;
+
+/// What a CronJob wants when a Job of its own is still active.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum ConcurrencyPolicy {
+    /// Both run.
+    #[default]
+    Allow,
+    /// The new one waits.
+    Forbid,
+    /// The active one is deleted.
+    Replace,
+}
+
+/// The Job's identity, if the CronJob with this UID controls it and it has not finished.
+///
+/// A CronJob's `status.active` lists only the Jobs of its schedule, and so none that a reload or a person has created.
+pub fn if_active(json: &[u8], cron_job_uid: &str) -> Result<Option<Meta>, DecodeError> {
+    let job = Raw::parse(json)?;
+    let OnlyMeta { metadata } = OnlyMeta::deserialize(job)?;
+    let has_finished = job.field("status").field("conditions").items().any(|condition| {
+        let is_final = matches!(condition.text_of("type").as_deref(), Some("Complete" | "Failed"));
+        is_final && condition.text_of("status").as_deref() == Some("True")
+    });
+    if has_finished || metadata.controller() != Some(cron_job_uid) {
+        return Ok(None);
+    }
+    metadata.identity().map(Some)
+}
 
 /// What a Job that looks like a stand-in says of itself. Anyone who may create a Job can make one.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,7 +1,9 @@
 //! Markers: making them, finding them, and the patches that write them.
 
+use std::collections::HashSet;
+
 use jiff::{SignedDuration, Timestamp};
-use reloader_api::{Change, SourceKind};
+use reloader_api::{Change, SourceKind, SourceRecord};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -39,9 +41,7 @@ pub fn make(place: MarkerPlace, workload: &Workload, cause: &Change, id: &str, n
         Some(template.containers.get(used_by.unwrap_or(0))?.name.clone())
     });
     let (name, value, container) = match place {
-        MarkerPlace::EnvVar => {
-            (format!("{MARKER_PREFIX}{}_{kind}", env_var_name(&cause.name)), id.to_owned(), container)
-        }
+        MarkerPlace::EnvVar => (variable_for(cause.kind, &cause.name), id.to_owned(), container),
         MarkerPlace::RestartAt => ("restartAt".to_owned(), restart_time(workload, now).to_string(), None),
         MarkerPlace::Annotation => {
             let value = LastReloadedFrom {
@@ -58,6 +58,10 @@ pub fn make(place: MarkerPlace, workload: &Workload, cause: &Change, id: &str, n
     let mut marker = Marker { place, name, value, container, previous: None };
     marker.previous = values(workload, &marker).first().map(|value| (*value).to_owned());
     marker
+}
+
+fn variable_for(kind: SourceKind, source_name: &str) -> String {
+    format!("{MARKER_PREFIX}{}_{}", env_var_name(source_name), type_name(kind))
 }
 
 fn env_var_name(name: &str) -> String {
@@ -141,13 +145,15 @@ pub fn conditional(meta: &Meta, operations: impl IntoIterator<Item = Value>) -> 
     conditions.into_iter().chain(operations).collect()
 }
 
-/// The JSON patch that writes the marker, and a pause if `pause` gives the name and value of `paused-at`.
-pub fn patch(workload: &Workload, marker: &Marker, pause: Option<(&str, &str)>) -> Value {
+/// The JSON patch that writes the marker, and a pause if `pause` gives the name and value of `paused-at`. If it
+/// changes the template anyway, it also removes the operator's variables for sources that are not among the `watched`.
+pub fn patch(workload: &Workload, marker: &Marker, pause: Option<(&str, &str)>, watched: &[SourceRecord]) -> Value {
     let mut operations = Vec::new();
     match marker.place {
         MarkerPlace::RestartAt => operations.push(add("/spec/restartAt", &*marker.value)),
         MarkerPlace::EnvVar | MarkerPlace::Annotation => {
             operations.extend(workload.template.as_deref().and_then(|template| mark(workload, template, marker)));
+            operations.extend(remove_obsolete_variables(workload, marker, watched));
         }
     }
     if let Some((name, paused_at)) = pause {
@@ -180,6 +186,23 @@ fn mark(workload: &Workload, template: &Template, marker: &Marker) -> Option<Val
         None if container.has_env => add(format!("{env}/-"), variable),
         None => add(env, json!([variable])),
     })
+}
+
+/// Generated names would otherwise leave one more variable behind at each deploy.
+fn remove_obsolete_variables(workload: &Workload, marker: &Marker, watched: &[SourceRecord]) -> Vec<Value> {
+    let root = workload.kind.template_path.join("/");
+    let in_use: HashSet<_> = watched.iter().map(|source| variable_for(source.kind, &source.name)).collect();
+    let mut operations = Vec::new();
+    for (position, container) in workload.template.iter().flat_map(|template| &template.containers).enumerate() {
+        // From the end, so that no removal moves a variable that is still to be removed.
+        for variable in container.markers.iter().rev() {
+            if variable.is_ours && variable.name != marker.name && !in_use.contains(&variable.name) {
+                let path = format!("/{root}/spec/containers/{position}/env/{}", variable.position);
+                operations.push(json!({ "op": "remove", "path": path }));
+            }
+        }
+    }
+    operations
 }
 
 /// The JSON patch that removes the annotation `paused_at`, and the pause if there is one.

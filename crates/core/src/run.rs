@@ -149,9 +149,11 @@ impl<H: Host> Run<'_, H> {
 
     async fn perform(&mut self, request: &Request) -> Result<Outcome, RequestError> {
         match request {
-            Request::GetState | Request::GetWorkload | Request::CheckSources | Request::GetLatestVersion(_) => {
-                self.send(request).await.map(|()| Outcome::Succeeded)
-            }
+            Request::GetState
+            | Request::GetWorkload
+            | Request::CheckSources
+            | Request::GetLatestVersion(_)
+            | Request::ListActiveJobs => self.send(request).await.map(|()| Outcome::Succeeded),
             Request::ListPods => self.list_pods().await,
             Request::CreateState(_) | Request::WriteSpec(_) | Request::WriteStatus(_) | Request::DeleteState(_) => {
                 self.write_state(request).await
@@ -239,6 +241,8 @@ impl<H: Host> Run<'_, H> {
     async fn act(&mut self, request: &Request) -> Result<Outcome, RequestError> {
         let before = self.snapshot.subject.workload.clone();
         let completed = self.completed_by(request);
+        // It may create one.
+        self.snapshot.run.active_jobs = None;
         if let Err(error) = self.send(request).await {
             return self.after_failed_action(error).await;
         }

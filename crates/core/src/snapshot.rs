@@ -91,6 +91,8 @@ pub struct RunState {
     pub sources_behind: Option<bool>,
     /// The API server's latest resourceVersion for a kind of source, read after the state.
     pub latest_versions: BTreeMap<SourceKind, Version>,
+    /// The names of the CronJob's unfinished Jobs, once they have been listed.
+    pub active_jobs: Option<Vec<String>>,
     /// The pods were listed in this run.
     pub pods_are_live: bool,
     /// Their list has failed, and is not tried again in this run.
@@ -142,6 +144,8 @@ pub enum Need {
     SourceCheck,
     /// The API server's latest resourceVersion.
     LatestVersion(SourceKind),
+    /// A list of the CronJob's unfinished Jobs.
+    ActiveJobs,
     /// A list of the workload's pods.
     Pods,
     /// The scheduler's answer.

@@ -48,6 +48,7 @@ impl From<Need> for Decision {
             Need::LiveState => Self::send(Request::GetState),
             Need::SourceCheck => Self::send(Request::CheckSources),
             Need::LatestVersion(kind) => Self::send(Request::GetLatestVersion(kind)),
+            Need::ActiveJobs => Self::send(Request::ListActiveJobs),
             Need::Pods => Self::send(Request::ListPods),
             Need::Slot(request) => Self::new(Step::AskScheduler(request), Vec::new()),
         }
@@ -82,6 +83,8 @@ pub enum Request {
     CheckSources,
     /// Ask for the API server's latest resourceVersion of this kind of source.
     GetLatestVersion(SourceKind),
+    /// List the CronJob's unfinished Jobs.
+    ListActiveJobs,
     /// List the workload's pods, and follow them from then on.
     ListPods,
     /// Create the state.
@@ -115,7 +118,8 @@ pub enum Action {
     },
     /// Evict this pod.
     Evict(Meta),
-    /// Create the Job of this name from the CronJob. If it exists already, that is success.
+    /// Create the Job of this name from the CronJob. If it exists already, that is success. Under the policy `Replace`,
+    /// the CronJob's other unfinished Jobs are deleted first.
     RunJob(String, LiveWorkload),
     /// Create the Job's stand-in.
     CreateStandIn(LiveWorkload),

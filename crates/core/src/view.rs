@@ -5,7 +5,9 @@ use reloader_api::Handled;
 
 use crate::{
     config::OperatorConfig,
+    duration::after,
     evidence::TemplateChange,
+    job::ConcurrencyPolicy,
     model::{Method, Wait, WaitKind},
     pods::{KnownPods, Pods},
     snapshot::{Need, SlotDecision, SlotRequest, Snapshot},
@@ -13,6 +15,9 @@ use crate::{
     workload::{PauseState, Workload},
     workload_config::WorkloadConfig,
 };
+
+/// The least and the most time between two looks at a CronJob's active Jobs.
+const JOB_RECHECK: (SignedDuration, SignedDuration) = (SignedDuration::from_secs(1), SignedDuration::from_secs(30));
 
 /// What `plan` and `delivery` read. They change none of it.
 #[derive(Clone, Copy)]
@@ -110,6 +115,22 @@ impl<'a> View<'a> {
             return None;
         }
         Some(Wait { kind: WaitKind::Window, until: opens, message: "waiting for the window to open".to_owned() })
+    }
+
+    /// The names of the Jobs that keep a CronJob from running.
+    pub fn blocking_jobs(&self) -> Result<&'a [String], Need> {
+        if self.config.method != Method::RunJob || self.workload.concurrency_policy != ConcurrencyPolicy::Forbid {
+            return Ok(&[]);
+        }
+        self.snapshot.run.active_jobs.as_deref().ok_or(Need::ActiveJobs)
+    }
+
+    /// The wait for the first of those, and when to look again: the longer it has lasted `since`, the less often.
+    pub fn active_job(&self, since: Timestamp) -> Result<Option<(Wait, Timestamp)>, Need> {
+        let Some(name) = self.blocking_jobs()?.first() else { return Ok(None) };
+        let message = format!("waiting for the Job {name} to finish, since the concurrencyPolicy is Forbid");
+        let gap = (self.now.duration_since(since) / 4).clamp(JOB_RECHECK.0, JOB_RECHECK.1);
+        Ok(Some((Wait { kind: WaitKind::ActiveJob, until: None, message }, after(self.now, gap))))
     }
 
     /// Whether other workloads can make this one wait.

@@ -21,7 +21,7 @@ use crate::{
     FIELD_MANAGER,
     config::AnnotationNames,
     digest::Digest,
-    job::StandIn,
+    job::{ConcurrencyPolicy, StandIn},
     json::{Lenient, Raw},
     kind::{
         Family, Kind,
@@ -78,6 +78,8 @@ pub struct Workload {
     /// managedFields say that the operator wrote a marker which the template lacks. They are worked out before
     /// admission, so admission took it out; another writer would have taken the field over.
     pub marker_stripped: bool,
+    /// A CronJob's `concurrencyPolicy`.
+    pub concurrency_policy: ConcurrencyPolicy,
     /// Set if this Job only stands in for one that is being replaced.
     pub stand_in: Option<StandIn>,
     /// Why it is set aside, in words. It then has no template, and of its annotations only the start of each value.
@@ -128,6 +130,7 @@ struct RawWorkload<'a> {
 #[serde(default, rename_all = "camelCase")]
 struct RawSpec {
     paused: Lenient<bool>,
+    concurrency_policy: Lenient<ConcurrencyPolicy>,
     min_ready_seconds: Lenient<i64>,
     restart_at: Lenient<Option<String>>,
     workload_ref: Lenient<RawWorkloadRef>,
@@ -168,6 +171,7 @@ impl Workload {
         };
         match kind.family {
             Family::Deployment => workload.pause = pause(metadata, *spec.paused, &names.paused_at),
+            Family::CronJob => workload.concurrency_policy = *spec.concurrency_policy,
             Family::Job => workload.stand_in = StandIn::read(metadata, template),
             Family::Rollout if spec.workload_ref.kind == "Deployment" => {
                 workload.template_ref = spec.workload_ref.0.name.filter(|name| budget.spend(name));
@@ -184,9 +188,11 @@ impl Workload {
         if kind.family == Family::Rollout && workload.template.is_some() {
             workload.normal_digest = Some(Box::new(normal_form::digest(template)));
         }
-        if let Some(template) = &workload.template {
-            let mut ours = metadata.managed_fields.iter().filter(|entry| entry.manager == FIELD_MANAGER);
-            workload.marker_stripped = ours.any(|entry| template.lacks_marker_in(entry.fields_v1));
+        if let Some(template) = workload.template.as_mut().and_then(Arc::get_mut) {
+            for ours in metadata.managed_fields.iter().filter(|entry| entry.manager == FIELD_MANAGER) {
+                workload.marker_stripped |= template.lacks_marker_in(ours.fields_v1);
+                template.claim_variables_in(ours.fields_v1);
+            }
         }
         if budget.is_exceeded() {
             workload.unreadable = Some(format!(
@@ -229,6 +235,7 @@ impl Workload {
             template_written: None,
             marked_at: None,
             marker_stripped: false,
+            concurrency_policy: ConcurrencyPolicy::Allow,
             stand_in: None,
             unreadable: None,
         }

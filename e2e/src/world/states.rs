@@ -1,6 +1,6 @@
 //! What the operator says of a workload: its `ReloadState` and its Events.
 
-use reloader_api::{Phase, ReloadState, ReloadStateStatus};
+use reloader_api::{Phase, Reason, ReloadState, ReloadStateStatus};
 use serde_json::Value;
 
 use super::namespace::World;
@@ -86,6 +86,11 @@ impl World {
     /// [`wait_reloaded`](Self::wait_reloaded).
     pub async fn wait_phase(&self, workload: &ObjectRef, phase: Phase) -> ReloadStateStatus {
         self.wait_status(workload, &format!("phase {phase}"), |status| status.phase == phase).await
+    }
+
+    /// Waits for a reason.
+    pub async fn wait_reason(&self, workload: &ObjectRef, reason: Reason) -> ReloadStateStatus {
+        self.wait_status(workload, &format!("the reason {reason}"), |status| status.reason == reason).await
     }
 
     /// Waits until the operator has recorded a workload and each of `sources`, so that an edit from now on is a change.

@@ -1,6 +1,7 @@
 //! CronJobs and Jobs, which a reload runs anew.
 
 use reloader_e2e::App;
+use reloader_e2e::kubelet::{self, PodStatus};
 use reloader_e2e::prelude::*;
 
 #[tokio::test]
@@ -28,6 +29,76 @@ async fn a_cron_job_runs_once_for_each_change_also_when_suspended_or_when_the_re
     world.settle(&operator).await;
     assert_eq!((lost.hits(), world.jobs(&report).await, world.incarnations(&run).await), (1, 2, 1));
     assert_eq!(world.get(&report).await["metadata"]["generation"], 1);
+}
+
+/// A CronJob whose first reload has made a Job that keeps running. Returns that Job too.
+async fn with_an_active_job<'w>(world: &'w World, policy: &str) -> (App<'w>, ObjectRef) {
+    let report =
+        App::watched(world, cron_job("report").keep_running().spec(json!({"concurrencyPolicy": policy}))).await;
+    report.reload("2").await;
+    let active = ObjectRef::of(&world.list("batch/v1", "Job").await[0]);
+    eventually("the Job's pod", async || world.started_pods(&active).pop()).await;
+    (report, active)
+}
+
+#[tokio::test]
+async fn under_forbid_a_run_waits_for_the_active_job_and_later_changes_join_it() {
+    let world = World::new().await;
+    let mut operator = world.start_operator(&[]).await;
+    let (report, active) = with_an_active_job(&world, "Forbid").await;
+
+    report.change("3").await;
+    let waiting = world.wait_status(&report, "the wait", |status| status.reason == Reason::WaitingForJob).await;
+    report.change("4").await;
+    operator.restart().await;
+
+    world.settle(&operator).await;
+    assert!(waiting.message.contains(&active.name), "{}", waiting.message);
+    assert_eq!(world.jobs(&report).await, 1);
+
+    let pod = world.get(&world.started_pods(&active)[0].reference()).await;
+    kubelet::report(&world, &pod, PodStatus::Succeeded).await.unwrap();
+
+    world.wait_reloaded(&report, 2).await;
+    let second = eventually("the second pod", async || world.kubelet().started().get(1).cloned()).await;
+    assert_eq!(second.value(&report.source, "version"), Some("4"));
+    world.settle(&operator).await;
+    assert_eq!(world.jobs(&report).await, 2);
+}
+
+#[tokio::test]
+async fn under_forbid_an_intent_from_before_a_kill_waits_for_a_job_that_has_started_since() {
+    let world = World::new().await;
+    let mut operator = world.start_operator(&[]).await;
+    let report = cron_job("report").keep_running().spec(json!({"concurrencyPolicy": "Forbid"}));
+    let report = App::watched(&world, report).await;
+    let create = operator.proxy().inject(Match::request(Verb::Create, "jobs"), Fault::HoldBefore);
+    report.change("2").await;
+    create.reached().await;
+    operator.kill();
+    drop(create);
+    world.kubectl(&["create", "job", "by-hand", "--from=cronjob/report"]).await.success();
+
+    operator.start().await;
+
+    world.wait_status(&report, "the wait", |status| status.reason == Reason::WaitingForJob).await;
+    assert_eq!(world.jobs(&report).await, 1);
+    world.delete(&ObjectRef::new("batch/v1", "Job", "by-hand")).await;
+    world.wait_reloaded(&report, 1).await;
+    assert_eq!(world.jobs(&report).await, 2);
+}
+
+#[tokio::test]
+async fn under_replace_a_run_takes_the_place_of_the_active_job_and_of_no_other() {
+    let world = World::new().await;
+    let _operator = world.start_operator(&[]).await;
+    let (report, active) = with_an_active_job(&world, "Replace").await;
+    let unrelated = world.create(job("unrelated").keep_running()).await;
+
+    report.reload("3").await;
+
+    assert_eq!((world.find(&active).await, world.jobs(&report).await), (None, 2));
+    assert!(world.find(&unrelated).await.is_some());
 }
 
 #[tokio::test]

@@ -110,3 +110,37 @@ async fn a_rollback_after_the_rollout_is_left_alone_and_the_next_change_still_re
     web.reload("1").await;
     assert_eq!((web.running().await, web.rollouts().await), (vec!["1".into()], 3));
 }
+
+#[tokio::test]
+async fn a_reload_removes_our_variables_for_sources_that_are_no_longer_watched_and_no_others() {
+    let world = World::new().await;
+    let operator = world.start_operator(&[]).await;
+    let mut sources = Vec::new();
+    for name in ["settings-a1", "settings-b2", "shared"] {
+        sources.push(world.create(config_map(name, &[("key", "old")])).await);
+    }
+    let [first, second, shared] = &sources[..] else { unreachable!() };
+    let theirs = json!({"name": "app", "image": "app:1", "env": [{"name": "STAKATER_MINE_SECRET", "value": "x"}]});
+    let using =
+        |source| deployment("web").auto().pod_spec(json!({"containers": [theirs]})).env_from(source).env_from(shared);
+    let web = world.apply(using(first)).await;
+    world.wait_baseline(&web, &[first, shared]).await;
+    for (source, reloads) in [(first, 1), (shared, 2)] {
+        world.set(source, "key", "new").await;
+        world.wait_reloaded(&web, reloads).await;
+    }
+    world.apply(using(second)).await;
+    world.wait_baseline(&web, &[second]).await;
+    world.wait_rolled_out(&web).await;
+
+    world.set(second, "key", "new").await;
+
+    world.wait_reloaded(&web, 3).await;
+    world.settle(&operator).await;
+    let live = world.get(&web).await;
+    let env = live["spec"]["template"]["spec"]["containers"][0]["env"].as_array().unwrap();
+    let mut names: Vec<_> = env.iter().filter_map(|variable| variable["name"].as_str()).collect();
+    names.sort_unstable();
+    assert_eq!(names, ["STAKATER_MINE_SECRET", "STAKATER_SETTINGS_B2_CONFIGMAP", "STAKATER_SHARED_CONFIGMAP"]);
+    assert_eq!(world.rollouts(&web).await, 4, "three reloads and one deploy");
+}

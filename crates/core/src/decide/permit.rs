@@ -10,6 +10,7 @@ pub(super) fn permits(snapshot: &Snapshot, request: &Request) -> bool {
         | Request::GetWorkload
         | Request::CheckSources
         | Request::GetLatestVersion(_)
+        | Request::ListActiveJobs
         | Request::ListPods => true,
         Request::CreateState(_) => snapshot.in_scope(),
         Request::Deliver(..) => snapshot.in_scope() && may_touch_workloads,

@@ -41,7 +41,7 @@ fn restrict_reason(reason: &mut Reason) {
         Reason::WorkloadUnreadable => Reason::NoPodTemplate,
         Reason::Soaking => Reason::RollingOut,
         Reason::RolloutBlocked | Reason::KeptCopy => Reason::RolloutTimedOut,
-        Reason::WaitingForStage | Reason::WaitingForWorkload => Reason::Queued,
+        Reason::WaitingForStage | Reason::WaitingForWorkload | Reason::WaitingForJob => Reason::Queued,
         other => other,
     };
 }

@@ -173,6 +173,8 @@ pub enum WaitKind {
     Stage,
     /// A workload that comes first, or the workload's own canary.
     Order,
+    /// The end of a Job of the CronJob, which forbids two at once.
+    ActiveJob,
 }
 
 impl WaitKind {
@@ -187,6 +189,7 @@ impl WaitKind {
             Self::Halt => "a halt",
             Self::Stage => "a lower stage",
             Self::Order => "a workload that comes first",
+            Self::ActiveJob => "an active Job",
         }
     }
 }

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::duration::floor;
 
-const WAITS: [WaitKind; 9] = [
+const WAITS: [WaitKind; 10] = [
     WaitKind::Debounce,
     WaitKind::Cooldown,
     WaitKind::Window,
@@ -29,6 +29,7 @@ const WAITS: [WaitKind; 9] = [
     WaitKind::Halt,
     WaitKind::Stage,
     WaitKind::Order,
+    WaitKind::ActiveJob,
 ];
 
 /// What parts a running rollout's note from the rest of its message.
@@ -123,6 +124,7 @@ impl WaitKind {
             Self::Halt => Reason::Halted,
             Self::Stage => Reason::WaitingForStage,
             Self::Order => Reason::WaitingForWorkload,
+            Self::ActiveJob => Reason::WaitingForJob,
         }
     }
 

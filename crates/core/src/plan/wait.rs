@@ -36,7 +36,13 @@ pub(super) fn reason(
     candidate: &Candidate,
     effects: &mut Effects,
 ) -> Result<SlotDecision, Need> {
-    let own_wait = view.hold().or_else(|| timer_or_window(view, status, candidate)).or_else(|| canary(view));
+    let mut own_wait = view.hold().or_else(|| timer_or_window(view, status, candidate)).or_else(|| canary(view));
+    if own_wait.is_none()
+        && let Some((wait, recheck_at)) = view.active_job(candidate.since)?
+    {
+        own_wait = Some(wait);
+        effects.deadlines.push(recheck_at);
+    }
     if view.config.method == Method::Notify {
         return Ok(SlotDecision { wait: own_wait, failures: Vec::new() });
     }

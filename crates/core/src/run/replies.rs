@@ -33,6 +33,7 @@ pub(super) fn take_in(reply: Reply, snapshot: &mut Snapshot, host: &impl Host) {
         Reply::Created(job) => update(&|index| index.offer_own_job(&job)),
         Reply::SourcesBehind(behind) => snapshot.run.sources_behind = Some(behind),
         Reply::LatestVersion(kind, version) => drop(snapshot.run.latest_versions.insert(kind, version)),
+        Reply::ActiveJobs(names) => snapshot.run.active_jobs = Some(names),
         Reply::Pods(list) => {
             snapshot.pods = host.with_cache(|cache| cache.pods.listed(&snapshot.key, *list));
             snapshot.run.pods_are_live = true;

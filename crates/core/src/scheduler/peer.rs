@@ -51,7 +51,7 @@ impl<'a> Peer<'a> {
         self.status().and_then(Stall::from_stored).is_some()
     }
 
-    /// Whether nothing more will happen to it until somebody acts.
+    /// Whether nothing more will happen to it until somebody acts, or until a Job ends that may never do so.
     pub(super) fn waits_for_person(&self, index: &Index) -> bool {
         let mut open = vec![self.key.clone()];
         for _ in 0..MAX_CHAIN {
@@ -73,13 +73,13 @@ impl<'a> Peer<'a> {
             let is_paused_canary =
                 pending.wait.kind == WaitKind::Order && self.workload.rollout.progress == Progress::Paused;
             return is_paused_canary
-                || matches!(pending.wait.kind, WaitKind::Hold | WaitKind::Halt)
+                || matches!(pending.wait.kind, WaitKind::Hold | WaitKind::Halt | WaitKind::ActiveJob)
                 || self.is_stalled();
         }
         let Some(Reload { delivery, .. }) = self.reload() else { return self.is_stalled() };
         let is_stopped = match (delivery.intent(), delivery.rollout()) {
             (Some(Intent::Refused), _) => true,
-            (Some(Intent::Deferred(wait)), _) => wait.kind == WaitKind::Hold,
+            (Some(Intent::Deferred(wait)), _) => matches!(wait.kind, WaitKind::Hold | WaitKind::ActiveJob),
             (_, Some(RolloutStage::PausedByUser | RolloutStage::Manual(_) | RolloutStage::Failed(_))) => true,
             _ => delivery.revert().is_some(),
         };

@@ -59,6 +59,8 @@ pub struct Variable {
     pub name: String,
     /// Its value.
     pub value: String,
+    /// managedFields say that the operator wrote it.
+    pub is_ours: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -97,20 +99,31 @@ impl Template {
 
     /// Whether a set of managed fields names a marker that this template does not have.
     pub(super) fn lacks_marker_in(&self, managed_fields: Raw) -> bool {
-        let fields = managed_fields.as_json();
-        if self.marker.is_none() && fields.contains(annotation::LAST_RELOADED_FROM) {
+        if self.marker.is_none() && managed_fields.as_json().contains(annotation::LAST_RELOADED_FROM) {
             return true;
         }
-        // A variable is named as `k:{\"name\":\"STAKATER_DB_SECRET\"}`.
         let variables = self.containers.iter().flat_map(|container| &container.markers);
         let present: HashSet<_> = variables.map(|variable| variable.name.as_str()).collect();
-        fields.split(['"', '\\']).any(|word| word.starts_with(MARKER_PREFIX) && !present.contains(word))
+        variables_in(managed_fields).any(|name| !present.contains(name))
+    }
+
+    /// Notes that the marker variables which a set of managed fields names are the operator's own.
+    pub(super) fn claim_variables_in(&mut self, managed_fields: Raw) {
+        let owned: HashSet<_> = variables_in(managed_fields).collect();
+        for variable in self.containers.iter_mut().flat_map(|container| &mut container.markers) {
+            variable.is_ours |= owned.contains(variable.name.as_str());
+        }
     }
 
     /// How the pod uses this source, if it does.
     pub fn use_of(&self, source: &SourceKey) -> Option<&Use> {
         uses::find(&self.uses, source)
     }
+}
+
+/// The marker variables in a set of managed fields, which names one as `k:{\"name\":\"STAKATER_DB_SECRET\"}`.
+fn variables_in<'a>(managed_fields: Raw<'a>) -> impl Iterator<Item = &'a str> {
+    managed_fields.as_json().split(['"', '\\']).filter(|word| word.starts_with(MARKER_PREFIX))
 }
 
 /// `None` unless the list begins with an object.
@@ -134,7 +147,12 @@ impl Container {
             if variable.name.starts_with(MARKER_PREFIX) {
                 let value = variable.value.text().unwrap_or_default();
                 if budget.spend(&variable.name) && budget.spend(&value) {
-                    markers.push(Variable { position, name: variable.name.0, value: value.into_owned() });
+                    markers.push(Variable {
+                        position,
+                        name: variable.name.0,
+                        value: value.into_owned(),
+                        is_ours: false,
+                    });
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! Markers, the patches that write them, and whose pause a Deployment is in.
 
-use reloader_api::{Change, SourceKind};
+use reloader_api::{Change, SourceKind, SourceRecord};
 use reloader_core::{
     kind::Family,
     marker,
@@ -33,7 +33,7 @@ fn changes(patch: &Value) -> Vec<String> {
 }
 
 fn marking(place: MarkerPlace, manifest: &Manifest) -> Vec<String> {
-    changes(&marker::patch(&manifest.project(), &make(place, manifest, SourceKind::Secret, "db"), None))
+    changes(&marker::patch(&manifest.project(), &make(place, manifest, SourceKind::Secret, "db"), None, &[]))
 }
 
 #[test]
@@ -82,6 +82,27 @@ fn a_patch_adds_only_what_is_missing_and_replaces_an_earlier_marker_in_place() {
 }
 
 #[test]
+fn a_patch_removes_our_own_variables_for_sources_that_are_no_longer_watched() {
+    let [first, theirs, watched, last] = ["OLD_1", "THEIRS", "TLS", "OLD_2"].map(|it| format!("STAKATER_{it}_SECRET"));
+    let owned = [&first, &watched, &last].map(|name| (format!("k:{}", json!({ "name": name })), json!({})));
+    let fields = json!({ "f:spec": { "f:env": serde_json::Map::from_iter(owned) } });
+    let env = [first, theirs, watched, last].map(|name| json!({ "name": name, "value": ID }));
+    let manifest = Manifest::deployment(&[])
+        .in_template("spec", json!({ "containers": [{ "env": env }] }))
+        .with("metadata.managedFields", json!([{ "manager": "reloader-rs", "fieldsV1": fields }]));
+    let records = [SourceRecord { kind: SourceKind::Secret, name: "tls".into(), ..SourceRecord::default() }];
+    let patch = |place| {
+        let marker = make(place, &manifest, SourceKind::Secret, "db");
+        changes(&marker::patch(&manifest.project(), &marker, None, &records))
+    };
+
+    let removals = [3, 0].map(|position| format!("remove /spec/template/spec/containers/0/env/{position}"));
+    assert_eq!(patch(MarkerPlace::EnvVar)[1..], removals);
+    assert_eq!(patch(MarkerPlace::Annotation)[1..], removals);
+    assert_eq!(patch(MarkerPlace::RestartAt), ["add /spec/restartAt"]);
+}
+
+#[test]
 fn restart_at_is_rounded_up_and_always_later_than_the_last_one() {
     for (last, next) in [
         (None, "2030-01-01T12:00:01Z"),
@@ -100,7 +121,7 @@ fn a_pause_goes_into_the_markers_patch_and_resuming_removes_both_its_parts() {
     for (annotations, path) in [(&[AUTO][..], annotation), (&[], "/metadata/annotations")] {
         let manifest = Manifest::deployment(annotations);
         let marker = make(MarkerPlace::EnvVar, &manifest, SourceKind::Secret, "db");
-        let patch = marker::patch(&manifest.project(), &marker, Some((PAUSED_AT, NOW)));
+        let patch = marker::patch(&manifest.project(), &marker, Some((PAUSED_AT, NOW)), &[]);
         assert_eq!(changes(&patch)[1..], ["add /spec/paused".to_owned(), format!("add {path}")]);
     }
     let resume = |paused| {

@@ -40,6 +40,7 @@ impl ClusterHost {
             Request::GetWorkload => sender.get_workload().await,
             Request::GetLatestVersion(kind) => sender.get_latest_version(*kind).await,
             Request::CheckSources => sender.check_sources().await,
+            Request::ListActiveJobs => sender.list_active_jobs().await,
             Request::ListPods => sender.list_pods().await,
             Request::CreateState(ownership) => sender.create_state(ownership).await,
             Request::WriteSpec(ownership) => sender.write_spec(ownership).await,

@@ -144,6 +144,7 @@ impl Client {
                 namespace: None,
             },
             Request::CheckSources => Reply::SourcesBehind(self.is_behind(cluster, snapshot)),
+            Request::ListActiveJobs => Reply::ActiveJobs(Vec::new()),
             Request::GetLatestVersion(kind) => Reply::LatestVersion(*kind, cluster.version),
             Request::ListPods if snapshot.subject.config.as_ref().unwrap().method != Method::Evict => {
                 return (failure(ErrorKind::Refused), None);
@@ -221,7 +222,7 @@ impl Client {
         let action = match action {
             Action::Mark { marker, paused_at } => {
                 let pause = paused_at.as_deref().map(|time| (PAUSED_AT, time));
-                cluster.patch(number, &marker::patch(known.workload.as_ref()?, marker, pause))?;
+                cluster.patch(number, &marker::patch(known.workload.as_ref()?, marker, pause, &[]))?;
                 let patched = self.workload(&cluster.apps[number].live)?;
                 return Some((Ok(Reply::Patched(patched)), Some(reload(snapshot, model::Action::Patch))));
             }

@@ -14,7 +14,9 @@ use crate::{api::Patch, operator::notify::About, retry::Retry};
 impl Sender<'_> {
     pub async fn mark(&self, marker: &Marker, paused_at: Option<&str>) -> Result<Reply, RequestError> {
         let annotation = self.operator.config().annotations.paused_at.as_str();
-        self.patch_workload(&marker::patch(self.workload()?, marker, paused_at.map(|time| (annotation, time)))).await
+        let pause = paused_at.map(|time| (annotation, time));
+        let watched = &needed(self.snapshot.status())?.sources;
+        self.patch_workload(&marker::patch(self.workload()?, marker, pause, watched)).await
     }
 
     pub async fn resume(&self) -> Result<Reply, RequestError> {

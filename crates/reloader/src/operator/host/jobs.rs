@@ -2,7 +2,7 @@
 
 use reloader_core::{
     host::{Reply, RequestError},
-    job::{self, Manifest},
+    job::{self, ConcurrencyPolicy, Manifest},
     json::Raw,
     object::{DecodeError, Meta},
     workload::Workload,
@@ -20,8 +20,18 @@ fn unless_it_exists(result: Result<Vec<u8>, ApiError>) -> Result<Reply, RequestE
 }
 
 impl Sender<'_> {
+    pub async fn list_active_jobs(&self) -> Result<Reply, RequestError> {
+        Ok(Reply::ActiveJobs(self.active_jobs().await?.into_iter().map(|job| job.name).collect()))
+    }
+
     pub async fn run_job(&self, name: &str) -> Result<Reply, RequestError> {
-        let job = self.decoded(job::run(&self.whole(self.workload()?).await?, name))?;
+        let cron_job = self.workload()?;
+        let job = self.decoded(job::run(&self.whole(cron_job).await?, name))?;
+        if cron_job.concurrency_policy == ConcurrencyPolicy::Replace {
+            for active in self.active_jobs().await?.iter().filter(|active| active.name != name) {
+                self.delete(active, json!({ "uid": active.uid })).await?;
+            }
+        }
         self.may_write()?;
         unless_it_exists(self.operator.api.create(&self.jobs(), &self.body(&job)?).await)
     }
@@ -49,6 +59,19 @@ impl Sender<'_> {
     pub async fn delete_stand_in(&self) -> Result<Reply, RequestError> {
         let stand_in = &self.stand_in()?.meta;
         self.delete(stand_in, json!({ "uid": stand_in.uid })).await
+    }
+
+    /// An install that ignores Jobs may have the right to create them and no other. It knows of none.
+    async fn active_jobs(&self) -> Result<Vec<Meta>, RequestError> {
+        let uid = &self.workload()?.meta.uid;
+        match self.operator.api.list(&self.jobs(), |json| job::if_active(json, uid)).await {
+            Ok(listing) => Ok(listing.items.into_iter().flatten().collect()),
+            Err(error) if error.code() == Some(403) => {
+                tracing::warn!(state = %self.snapshot.key, "the concurrencyPolicy is not honoured: {error}");
+                Ok(Vec::new())
+            }
+            Err(error) => Err(error.into()),
+        }
     }
 
     async fn delete(&self, job: &Meta, preconditions: Value) -> Result<Reply, RequestError> {

@@ -14,7 +14,7 @@ use reloader_api::Reason;
 use super::{Labels, Readings, add, labels};
 
 /// The reasons that a change can wait for. Each always has a series.
-const WAITS: [Reason; 11] = [
+const WAITS: [Reason; 12] = [
     Reason::Debouncing,
     Reason::Cooldown,
     Reason::OutsideWindow,
@@ -22,6 +22,7 @@ const WAITS: [Reason; 11] = [
     Reason::Flapping,
     Reason::WaitingForStage,
     Reason::WaitingForWorkload,
+    Reason::WaitingForJob,
     Reason::Queued,
     Reason::Halted,
     Reason::Reloading,
