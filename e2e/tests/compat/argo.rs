@@ -1,5 +1,6 @@
 //! Argo Rollouts.
 
+mod applying;
 mod progress;
 mod workload_ref;
 
@@ -31,10 +32,6 @@ async fn healthy<'w>(world: &'w World, argo: &Argo, rollout: Manifest) -> App<'w
 fn canary(rollout: Manifest, steps: &[Value]) -> Manifest {
     let steps = [&[json!({"setWeight": 50})], steps].concat();
     rollout.replicas(2).spec(json!({"strategy": {"canary": {"steps": steps}}}))
-}
-
-async fn wait_reason(world: &World, rollout: &ObjectRef, reason: Reason) -> ReloadStateStatus {
-    world.wait_status(rollout, &format!("the reason {reason}"), |status| status.reason == reason).await
 }
 
 /// Every status that the Rollout's state has had.

@@ -26,3 +26,30 @@ async fn a_deployment_config_needs_no_flag_and_its_state_says_when_no_trigger_wi
     assert!(world.get(&web).await["spec"]["template"]["metadata"]["annotations"].to_string().contains(id));
     assert_eq!((web.rollouts().await, manual.rollouts().await), (1, 1));
 }
+
+#[tokio::test]
+async fn a_deployment_config_that_is_paused_or_has_no_trigger_is_unfinished_until_its_pods_are_replaced() {
+    let world = World::new().await;
+    world.install(Extension::DeploymentConfigs).await;
+    let operator = world.start_operator(&[]).await;
+    for (name, spec, reason) in [
+        ("paused", json!({"paused": true}), Reason::PausedByUser),
+        ("manual", json!({"triggers": [{"type": "ImageChange"}]}), Reason::ManualRollout),
+    ] {
+        let app = App::watched(&world, deployment_config(name).spec(spec)).await;
+        world.report_rolled_out(&app).await;
+
+        app.change("2").await;
+
+        world.wait_status(&app, "the marker", |status| status.reloads == 1).await;
+        // OpenShift observes the new template, and goes on counting the pods of its latest deployment as updated.
+        world.report(&app, json!({})).await;
+        world.settle(&operator).await;
+        assert_eq!(world.wait_reason(&app, reason).await.phase, Phase::RollingOut);
+        assert_eq!(app.running().await, ["1"]);
+
+        world.report_rolled_out(&app).await;
+        world.wait_reloaded(&app, 1).await;
+        assert_eq!(app.running().await, ["2"]);
+    }
+}

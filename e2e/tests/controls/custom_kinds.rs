@@ -1,6 +1,6 @@
 //! `--custom-workload`.
 
-use reloader_e2e::custom::{Extension, WIDGET_WORKLOAD, widget};
+use reloader_e2e::custom::{Extension, WIDGET_WORKLOAD, condition, widget};
 use reloader_e2e::prelude::*;
 
 use crate::scene::{HOLD, KEY, STRATEGY, Scene};
@@ -13,7 +13,7 @@ async fn with_widgets() -> Scene {
 }
 
 #[tokio::test]
-async fn a_custom_kind_is_marked_at_its_path_and_followed_by_its_ready_condition() {
+async fn a_custom_kind_is_marked_at_its_path_and_followed_by_its_conditions() {
     let scene = with_widgets().await;
     let gadget = scene.add(widget("gadget").annotation(HOLD, "true")).await;
     scene.report_rolled_out(&gadget).await;
@@ -31,6 +31,8 @@ async fn a_custom_kind_is_marked_at_its_path_and_followed_by_its_ready_condition
 
     scene.edit("second").await;
     scene.wait_phase(&gadget, Phase::RollingOut).await;
+    scene.report(&gadget, json!({"conditions": [condition("Ready", "False", "at work")]})).await;
+    assert_eq!(scene.caught_up(&gadget).await.phase, Phase::RollingOut, "Ready=False alone is no failure");
     scene.report_failed(&gadget, "no capacity").await;
 
     assert!(scene.wait_phase(&gadget, Phase::Failed).await.message.contains("no capacity"));

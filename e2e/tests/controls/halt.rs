@@ -1,10 +1,9 @@
 //! `--halt-after-failures`, and each way out of a halt.
 
+use reloader_e2e::kubelet::Failure;
 use reloader_e2e::prelude::*;
 
-use crate::scene::{HOLD, STRATEGY, Scene};
-
-const ONE_AT_A_TIME: [&str; 2] = ["--halt-after-failures=1", "--max-concurrent-rollouts=1"];
+use crate::scene::{HOLD, ONE_AT_A_TIME, STRATEGY, Scene};
 
 /// The Deployment controller reports the failure, so no timeout of the operator's can strike a slow, good rollout.
 fn failing_fast() -> Value {
@@ -146,4 +145,69 @@ async fn the_failure_of_a_workload_that_was_already_unhealthy_halts_nothing() {
     scene.annotate(&web, HOLD, None).await;
 
     scene.assert_reloads_once(&web, "new").await;
+}
+
+#[tokio::test]
+async fn a_crashing_pod_fails_the_reload_and_is_named_in_the_state_the_event_and_the_alert() {
+    let (scene, alerts) = Scene::with_alerts(&ONE_AT_A_TIME).await;
+    scene.add_fleet(2, json!({})).await;
+    scene.fail_pods_on_bad_config(Failure::Crash);
+
+    scene.edit("bad").await;
+
+    let failed = scene.wait_count(Reason::RolloutFailed, 1).await.remove(0);
+    let cause = format!("the new pod {} keeps crashing (CrashLoopBackOff", scene.started_pods(&failed)[1].name);
+    assert!(scene.status(&failed).await.message.contains(&cause));
+    assert!(scene.wait_event(&failed, "RolloutFailed").await.message.contains(&cause));
+    eventually("the alert", async || alerts.accepted().iter().any(|alert| alert.body.contains(&cause))).await;
+    scene.assert_pods(&scene.wait_count(Reason::Halted, 1).await[0], 0, &["old"]).await;
+}
+
+#[tokio::test]
+async fn a_pod_that_cannot_be_scheduled_or_pulled_halts_nothing() {
+    let blocked_by = async |failure, words| {
+        let scene = Scene::start(&[ONE_AT_A_TIME[0], ONE_AT_A_TIME[1], "--rollout-timeout=3s"]).await;
+        let fleet = scene.add_fleet(2, json!({})).await;
+        scene.fail_pods_on_bad_config(failure);
+
+        scene.edit("bad").await;
+
+        for web in &fleet {
+            let status = scene.wait_reason(web, Reason::RolloutBlocked).await;
+            assert!(status.message.contains(words), "{}", status.message);
+        }
+    };
+    tokio::join!(
+        blocked_by(Failure::Unschedulable, "cannot be scheduled"),
+        blocked_by(Failure::ImagePull, "cannot pull its image"),
+    );
+}
+
+#[tokio::test]
+async fn a_halt_outlasts_scaling_the_failed_workload_to_zero_opting_it_out_and_deleting_it() {
+    let (mut scene, failed, halted) = halted().await;
+    let assert_still_halted = async |scene: &Scene| {
+        scene.settle().await;
+        for web in &halted {
+            assert_eq!(scene.caught_up(web).await.phase, Phase::Halted);
+            scene.assert_pods(web, 0, &["old"]).await;
+        }
+    };
+
+    scene.patch(&failed, json!({"spec": {"replicas": 0}})).await;
+    scene.wait_rolled_out(&failed).await;
+    assert_still_halted(&scene).await;
+
+    scene.annotate(&failed, "reloader.stakater.com/auto", None).await;
+    eventually("its state to go", async || scene.state(&failed).await.is_none()).await;
+    assert_still_halted(&scene).await;
+
+    scene.delete(&failed).await;
+    scene.operator.restart().await;
+    assert_still_halted(&scene).await;
+
+    scene.edit("fixed").await;
+    for web in &halted {
+        scene.assert_reloads_once(web, "fixed").await;
+    }
 }

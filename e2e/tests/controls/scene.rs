@@ -5,11 +5,14 @@ use std::ops::Deref;
 use futures::future::join_all;
 use reloader_api::ReloadStateStatus;
 use reloader_e2e::Receiver;
+use reloader_e2e::kubelet::Failure;
 use reloader_e2e::prelude::*;
 
 pub const STRATEGY: &str = "reloader.rs/strategy";
 pub const KEYS: &str = "reloader.rs/keys";
 pub const HOLD: &str = "reloader.rs/hold";
+
+pub const ONE_AT_A_TIME: [&str; 2] = ["--halt-after-failures=1", "--max-concurrent-rollouts=1"];
 
 /// The ConfigMap's one key, which starts as `old`.
 pub const KEY: &str = "level";
@@ -87,10 +90,6 @@ impl Scene {
         self.wait_status(workload, "the probe", |status| status.handled.probe.as_ref() == Some(&probe)).await
     }
 
-    pub async fn wait_reason(&self, workload: &ObjectRef, reason: Reason) -> ReloadStateStatus {
-        self.wait_status(workload, &format!("the reason {reason}"), |status| status.reason == reason).await
-    }
-
     /// Overrides whatever the workload's reload waits for.
     pub async fn release(&self, workload: &ObjectRef) {
         self.request(workload, json!({"release": fastrand::u64(..).to_string()})).await;
@@ -117,6 +116,12 @@ impl Scene {
     pub fn break_pods_on_bad_config(&self) {
         let config = self.config.clone();
         self.kubelet().never_ready_if(move |pod| pod.value(&config, KEY) == Some("bad"));
+    }
+
+    /// Makes the pods that read `bad` fail in this way.
+    pub fn fail_pods_on_bad_config(&self, failure: Failure) {
+        let config = self.config.clone();
+        self.kubelet().fail_if(failure, move |pod| pod.value(&config, KEY) == Some("bad"));
     }
 
     /// What each live pod read from the ConfigMap, oldest first.

@@ -48,7 +48,7 @@ pub async fn a_kept_copy_of_an_immutable_secret_is_no_success(shop: &Shop) {
 
     let wait = shop.reloader(&["wait", "secret/token"]).await;
     assert!(!wait.status.success() && wait.stderr.contains("immutable"), "{wait:?}");
-    shop.wait_reason(&vault, Reason::Reverted /* KeptCopy */).await;
+    shop.wait_reason(&vault, Reason::KeptCopy).await;
     assert!(shop.wait_event(&vault, "KeptCopy").await.warning);
     assert_eq!(shop.rollouts(&vault).await, 1);
     shop.wait_password(&vault, "old").await;

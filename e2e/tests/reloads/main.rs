@@ -3,13 +3,16 @@
 mod absorbing;
 mod bad_input;
 mod debounce;
+mod failing_pods;
 mod following;
 mod hindrances;
 mod kubectl;
 mod markers;
 mod pauses;
+mod pod_reads;
 mod process;
 mod reports;
 mod requests;
 mod selection;
 mod sources;
+mod stale_pods;

@@ -65,7 +65,7 @@ impl<'a> Lane<'a> {
             world.install(*extension).await;
         }
         let argo = if scenario.argo { Some(Argo::start(&world).await) } else { None };
-        if scenario.gated {
+        if scenario.in_turn {
             // Rollouts that are over at once would hardly ever overlap, with or without a gate.
             world.kubelet().delay_readiness(Duration::from_millis(300));
         }

@@ -18,6 +18,10 @@ const PAUSE: &str = "deployment.reloader.stakater.com/pause-period";
 const STRATEGY: &str = "reloader.rs/strategy";
 const ROLLOUT_STRATEGY: &str = "reloader.stakater.com/rollout-strategy";
 
+fn replacing_cron_job(name: &str) -> Manifest {
+    cron_job(name).keep_running().spec(json!({"concurrencyPolicy": "Replace"}))
+}
+
 macro_rules! sweep {
     ($($name:ident: $scenario:expr;)+) => {$(
         #[tokio::test]
@@ -43,5 +47,9 @@ sweep! {
     an_argo_restart: of(rollout).argo().annotated(ROLLOUT_STRATEGY, "restart").gives(Effect::Restart);
     a_deployment_config: of(deployment_config).served_by(Extension::DeploymentConfigs);
     a_custom_kind: of(widget).served_by(Extension::Widgets).flag(&format!("--custom-workload={WIDGET_WORKLOAD}"));
+    a_soaked_reload: of(deployment).annotated("reloader.rs/soak", "500ms");
+    a_run_that_replaces_an_active_job: of(replacing_cron_job).with_an_active_job().gives(Effect::Run);
+    the_fix_of_a_broken_stateful_set: of(stateful_set).after_a_failure();
+    two_reloads_in_order: of(deployment).ordered();
     two_reloads_through_the_gate: of(deployment).gated();
 }

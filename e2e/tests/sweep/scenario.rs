@@ -33,7 +33,10 @@ pub struct Scenario {
     pub held: bool,
     pub only_used_keys: bool,
     pub csi: bool,
-    pub gated: bool,
+    pub in_turn: bool,
+    pub ordered: bool,
+    pub active_job: bool,
+    pub after_a_failure: bool,
 }
 
 /// A Secret changes, and the workload that uses it rolls out.
@@ -48,7 +51,10 @@ pub fn of(workload: fn(&str) -> Manifest) -> Scenario {
         held: false,
         only_used_keys: false,
         csi: false,
-        gated: false,
+        in_turn: false,
+        ordered: false,
+        active_job: false,
+        after_a_failure: false,
     }
 }
 
@@ -94,6 +100,21 @@ impl Scenario {
 
     /// Two workloads use the source, and only one may roll out at a time.
     pub fn gated(self) -> Self {
-        Self { gated: true, ..self }.flag("--max-concurrent-rollouts=1")
+        Self { in_turn: true, ..self }.flag("--max-concurrent-rollouts=1")
+    }
+
+    /// Two workloads use the source, and the second comes after the first.
+    pub fn ordered(self) -> Self {
+        Self { in_turn: true, ordered: true, ..self }
+    }
+
+    /// The CronJob has a Job that is still running.
+    pub fn with_an_active_job(self) -> Self {
+        Self { active_job: true, ..self }
+    }
+
+    /// An earlier reload has left the workload with a pod that crashes.
+    pub fn after_a_failure(self) -> Self {
+        Self { after_a_failure: true, ..self }
     }
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use futures::future::join_all;
 use reloader_e2e::Receiver;
 use reloader_e2e::custom::{pod_status, secret_provider_class};
+use reloader_e2e::kubelet::Failure;
 use reloader_e2e::prelude::*;
 
 use crate::scenario::{Effect, Scenario};
@@ -44,13 +45,16 @@ impl<'a> Subject<'a> {
         if scenario.csi {
             subject.write_source(world, "old").await;
         }
-        for suffix in &["a", "b"][..if scenario.gated { 2 } else { 1 }] {
+        for suffix in &["a", "b"][..if scenario.in_turn { 2 } else { 1 }] {
             let plain = (scenario.workload)(&format!("{}-{suffix}", subject.name)).auto();
             let using = if scenario.csi { plain.csi(&subject.name) } else { plain.env_key(&subject.source, "used") };
-            let manifest = scenario.annotations.iter().fold(using, |it, (name, value)| it.annotation(name, value));
+            let mut manifest = scenario.annotations.iter().fold(using, |it, (name, value)| it.annotation(name, value));
+            if scenario.ordered && *suffix == "b" {
+                manifest = manifest.annotation("reloader.rs/after", &subject.workloads[0].to_string());
+            }
             let workload = world.create(manifest).await;
             match workload.kind.as_str() {
-                "Deployment" => world.wait_rolled_out(&workload).await,
+                "Deployment" | "StatefulSet" => world.wait_rolled_out(&workload).await,
                 "Job" => eventually("the Job's pod", async || !world.started_pods(&workload).is_empty()).await,
                 "Rollout" => {
                     let healthy = async || world.get(&workload).await["status"]["phase"] == "Healthy";
@@ -60,9 +64,27 @@ impl<'a> Subject<'a> {
                 _ => world.report_rolled_out(&workload).await,
             }
             world.wait_baseline(&workload, &[&subject.source]).await;
+            if scenario.active_job {
+                let from = format!("--from={workload}");
+                world.kubectl(&["create", "job", &format!("{}-active", subject.name), &from]).await.success();
+            }
+            if scenario.after_a_failure {
+                subject.break_pod(world, &workload).await;
+            }
             subject.workloads.push(workload);
         }
         subject
+    }
+
+    async fn break_pod(&self, world: &World, workload: &ObjectRef) {
+        let source = self.source.clone();
+        world.kubelet().fail_if(Failure::Crash, move |pod| pod.value(&source, "used") == Some("bad"));
+        self.write_source(world, "bad").await;
+        world.wait_phase(workload, Phase::Failed).await;
+        // It must not recover by reading the fix at a restart.
+        let broken = world.started_pods(workload).pop().expect("a pod").uid;
+        world.kubelet().fail_if(Failure::Crash, move |pod| pod.uid == broken);
+        world.wait_event(workload, "RolloutFailed").await;
     }
 
     async fn write_source(&self, world: &World, value: &str) {
@@ -108,7 +130,7 @@ impl<'a> Subject<'a> {
             // Each count only grows, so waiting for the pods of a Job lets nothing extra pass.
             eventually_eq(&description, self.expected(), async || self.count(world, workload, webhook).await).await;
         }
-        if self.scenario.effect == Effect::Replacement {
+        if self.scenario.effect == Effect::Replacement || self.scenario.active_job {
             eventually_eq(&format!("the number of Jobs ({})", self.story), 1, async || {
                 let jobs = world.list("batch/v1", "Job").await;
                 jobs.iter().filter(|job| ObjectRef::of(job).name.contains(&self.name)).count()
@@ -135,10 +157,14 @@ impl<'a> Subject<'a> {
         let pods = self.pods();
         let done = Counts { new_pods: pods, reloads: 1, history: vec![Outcome::Complete], ..Counts::default() };
         match self.scenario.effect {
+            Effect::Rollout if self.scenario.after_a_failure => {
+                let history = vec![Outcome::Complete, Outcome::Failed];
+                Counts { templates: 2, new_pods: 2 * pods, reloads: 2, history, ..done }
+            }
             Effect::Rollout => Counts { templates: 1, ..done },
             Effect::Restart => Counts { restarts: 1, ..done },
             Effect::Eviction => done,
-            Effect::Run => Counts { runs: 1, ..done },
+            Effect::Run => Counts { runs: 1 + usize::from(self.scenario.active_job), ..done },
             Effect::Replacement => Counts { replacements: 1, ..done },
             Effect::Call => Counts { calls: 1, new_pods: 0, stale_pods: pods, ..done },
             Effect::Notification => Counts { stale_pods: pods, history: vec![Outcome::Notified], ..Counts::default() },

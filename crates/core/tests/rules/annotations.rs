@@ -209,3 +209,44 @@ fn an_annotation_without_effect_is_reported() {
     assert_one_problem(&set, "except on a Deployment");
     assert_eq!(set.pause_period, None);
 }
+
+#[test]
+fn a_list_may_have_one_name_a_line() {
+    for text in ["config\nother\n", "config\r\nother\r\n", "config,\n  other,\n"] {
+        let named = config(&[(NAMED, text)]);
+        assert_eq!((watched(&named), named.problems), (vec!["config", "other"], vec![]), "{text:?}");
+        assert_eq!(
+            watched(&config(&[AUTO, ("configmaps.exclude.reloader.stakater.com/reload", text)])),
+            ["db", "vault"]
+        );
+    }
+}
+
+#[test]
+fn an_entry_that_can_never_match_or_looks_like_a_glob_is_reported() {
+    for entry in ["shop/settings", "my_db", "true", "Settings", "app-*"] {
+        let config = config(&[(NAMED, &format!("{entry},other"))]);
+        assert_one_problem(&config, &format!("{entry:?}"));
+        assert_eq!(watched(&config), ["other"]);
+    }
+    assert_eq!(config(&[(NAMED, "app-.*,[a-c]+,(one|two)-db,a.b")]).problems, NONE);
+}
+
+#[test]
+fn our_own_annotations_take_any_case_surrounding_space_words_for_booleans_and_days() {
+    for (name, typed, clean) in [
+        (STRATEGY, " Notify\n", "notify"),
+        ("reloader.rs/keys", "USED", "used"),
+        ("reloader.rs/hold", "no", "false"),
+        ("reloader.rs/hold", "Off ", "false"),
+        ("reloader.rs/hold", "YES", "true"),
+        ("reloader.rs/hold", "on", "true"),
+        ("reloader.rs/cooldown", "1d", "24h"),
+        ("reloader.rs/soak", " 1D12H ", "36h"),
+        ("reloader.rs/window", "Always", "always"),
+    ] {
+        assert_eq!(config(&[AUTO, (name, typed)]), config(&[AUTO, (name, clean)]), "{name}: {typed:?}");
+        assert_eq!(config(&[AUTO, (name, typed)]).problems, NONE, "{name}: {typed:?}");
+    }
+    assert_one_problem(&config(&[AUTO, (PAUSE, "1d")]), PAUSE);
+}

@@ -166,7 +166,7 @@ fn a_list_contradicts_the_index_if_it_or_one_of_its_objects_is_older() {
         desk.cache.index().is_contradicted_by(&Feed { resource: CONFIG_MAPS, namespace: None }, &[object], list_version)
     };
     assert_eq!(
-        [contradicts(3, 3), contradicts(9, 9), contradicts(2, 2), contradicts(2, 9)],
+        [contradicts(4, 4), contradicts(9, 9), contradicts(3, 3), contradicts(3, 9)],
         [false, false, true, true]
     );
 }

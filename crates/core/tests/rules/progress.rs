@@ -93,11 +93,14 @@ fn an_argo_rollout_goes_by_its_phase_and_by_whether_its_restart_is_done() {
 }
 
 #[test]
-fn a_custom_kind_goes_by_its_ready_condition_and_is_done_if_it_reports_nothing() {
+fn a_custom_kind_goes_by_kstatus_and_is_done_if_it_reports_nothing() {
     let ready = |value| json!({ "conditions": [{ "type": "Ready", "status": value, "reason": "Missing" }] });
     assert_eq!(progress(Custom, &ready("True")), Complete);
     assert_eq!(progress(Custom, &ready("Unknown")), Rolling);
-    assert_eq!(progress(Custom, &ready("False")), Failed("Missing".to_owned()));
+    assert_eq!(progress(Custom, &ready("False")), Rolling);
+    let stalled = |generation: i64| json!({ "conditions": [{ "type": "Stalled", "status": "True", "reason": "Missing", "observedGeneration": generation }] });
+    assert_eq!(progress(Custom, &stalled(2)), Failed("Missing".to_owned()));
+    assert_eq!(progress(Custom, &stalled(1)), Rolling);
     assert_eq!(progress(Custom, &with(ready("True"), "observedGeneration", json!(1))), Rolling);
     assert_eq!(progress(Custom, &Value::Null), Complete);
 }

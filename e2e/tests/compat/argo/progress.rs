@@ -5,7 +5,7 @@ use reloader_e2e::custom::rollout;
 use reloader_e2e::kubelet::PodStatus;
 use reloader_e2e::prelude::*;
 
-use super::{ARGO, canary, healthy, statuses, wait_reason, world_with_argo};
+use super::{ARGO, canary, healthy, statuses, world_with_argo};
 
 fn analysis() -> Value {
     json!({"analysis": {"templates": [{"templateName": "smoke"}]}})
@@ -20,7 +20,7 @@ async fn a_failed_analysis_fails_the_reload_though_every_pod_is_ready_and_says_n
 
     argo.end_analysis(PodStatus::Failed).await;
 
-    let failed = wait_reason(&world, &web, Reason::RolloutFailed).await;
+    let failed = world.wait_reason(&web, Reason::RolloutFailed).await;
     assert!(failed.message.contains("analysis phase error/failed"), "{}", failed.message);
     eventually("Argo to take the canary back", async || {
         let status = argo.wait_phase(&web, "Degraded").await;
@@ -52,14 +52,30 @@ async fn an_abort_and_a_progress_deadline_fail_the_reload_in_argos_words() {
     world.kubelet().never_ready_if(move |pod| pod.value(&source, "version") == Some("2"));
 
     tokio::join!(aborted.change("2"), stuck.change("2"));
-    wait_reason(&world, &aborted, Reason::PausedByUser).await;
+    world.wait_reason(&aborted, Reason::PausedByUser).await;
     argo.abort(&aborted).await;
 
     for (app, words) in [(&aborted, "RolloutAborted"), (&stuck, "ProgressDeadlineExceeded")] {
-        let failed = wait_reason(&world, app, Reason::RolloutFailed).await;
+        let failed = world.wait_reason(app, Reason::RolloutFailed).await;
         assert!(failed.message.contains(words), "{}", failed.message);
     }
     world.kubelet().release();
     world.wait_reloaded(&stuck, 1).await;
     assert_eq!(stuck.running().await, ["2"]);
+}
+
+#[tokio::test]
+async fn a_timed_pause_and_an_analysis_are_progress_however_long_they_take() {
+    let (world, argo, _operator) = world_with_argo(&[ARGO, "--rollout-timeout=3s"]).await;
+    world.create(analysis_template("smoke")).await;
+    let web = healthy(&world, &argo, canary(rollout("web"), &[json!({"pause": {"duration": "5s"}}), analysis()])).await;
+
+    web.change("2").await;
+    argo.end_analysis(PodStatus::Succeeded).await;
+
+    world.wait_reloaded(&web, 1).await;
+    let mut stopped = statuses(&world, &web).await;
+    stopped.retain(|status| status.phase == Phase::Failed || status.reason == Reason::PausedByUser);
+    assert_eq!(stopped, []);
+    assert_eq!(web.running().await, ["2", "2"]);
 }

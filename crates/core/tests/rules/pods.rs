@@ -1,0 +1,157 @@
+//! What the pods say about a reload whose marker is written. The controller's counters call each rollout here complete.
+
+use jiff::SignedDuration;
+use reloader_api::{Phase, Reason};
+use reloader_core::kind::Family;
+use serde_json::{Value, json};
+
+use crate::{
+    desk::Desk,
+    objects::{AUTO, Annotations, Manifest, time},
+};
+
+const BEFORE: &str = "2030-01-01T11:00:00Z";
+/// The second in which the desk sees the change.
+const THEN: &str = "2030-01-01T12:00:00Z";
+const AFTER: &str = "2030-01-01T12:00:01Z";
+
+fn ready_pod(name: &str, created: &str) -> Value {
+    let owner = json!({ "kind": "StatefulSet", "name": "web", "uid": "uid", "controller": true });
+    json!({
+        "metadata": {
+            "namespace": "shop", "name": name, "uid": name, "creationTimestamp": created, "ownerReferences": [owner],
+        },
+        "status": { "conditions": [{ "type": "Ready", "status": "True", "lastTransitionTime": created }] },
+    })
+}
+
+fn unready_pod(name: &str, container: Value) -> Value {
+    let mut pod = ready_pod(name, AFTER);
+    pod["status"] = json!({ "containerStatuses": [container] });
+    pod
+}
+
+fn stateful_set(annotations: Annotations) -> Manifest {
+    let counts = json!({ "observedGeneration": 1, "replicas": 1, "updatedReplicas": 1, "availableReplicas": 1 });
+    Manifest::new(Family::StatefulSet, &[annotations, &[AUTO]].concat()).with("status", counts)
+}
+
+/// A desk whose workload has the pod `old`, and the marker of a change that came after it.
+fn marked(workload: Manifest, old_created: &str) -> Desk {
+    let mut desk = Desk::new(|_| {});
+    desk.config_map("config", &[("a", "1")]).deploy(&workload).pod(ready_pod("old", old_created)).rest();
+    let marker = desk.config_map("config", &[("a", "2")]).marker().unwrap();
+    let mut spec = workload.json["spec"]["template"]["spec"].clone();
+    spec["containers"][0]["env"] = json!([{ "name": marker.name, "value": marker.value }]);
+    desk.deploy(&workload.in_template("spec", spec)).rest();
+    desk
+}
+
+/// The same, with `old` gone.
+fn replaced_by(pod: Value) -> Desk {
+    let mut desk = marked(stateful_set(&[]), BEFORE);
+    desk.remove_pod("old").pod(pod).rest();
+    desk
+}
+
+fn later(desk: &mut Desk, seconds: i64) -> Reason {
+    desk.now += SignedDuration::from_secs(seconds);
+    desk.rest().status().reason
+}
+
+#[test]
+fn the_counters_do_not_complete_a_reload_while_an_earlier_pod_runs() {
+    let mut desk = marked(stateful_set(&[]), BEFORE);
+    let status = desk.pod(ready_pod("new", AFTER)).rest().status();
+    assert_eq!(status.phase, Phase::RollingOut);
+    assert!(status.message.ends_with("old started before the change and still runs"), "{}", status.message);
+
+    assert_eq!(desk.remove_pod("old").rest().status().reason, Reason::Reloaded);
+}
+
+#[test]
+fn within_the_second_of_the_change_versions_tell_old_pods_from_new_ones() {
+    let on_delete = stateful_set(&[]).with("spec.updateStrategy.type", "OnDelete").with("status.updatedReplicas", 0);
+    let mut desk = marked(on_delete, THEN);
+    assert_eq!(desk.status().reason, Reason::ManualRollout);
+
+    assert_eq!(desk.remove_pod("old").pod(ready_pod("new", THEN)).rest().status().reason, Reason::Reloaded);
+}
+
+#[test]
+fn another_workloads_pod_counts_for_nothing() {
+    let mut foreign = ready_pod("foreign", BEFORE);
+    foreign["metadata"]["ownerReferences"][0]["uid"] = "other".into();
+    let mut desk = marked(stateful_set(&[]), BEFORE);
+    desk.pod(foreign).remove_pod("old").pod(ready_pod("new", AFTER));
+    assert_eq!(desk.rest().status().reason, Reason::Reloaded);
+}
+
+#[test]
+fn the_second_crash_fails_the_reload_and_the_first_does_not() {
+    let crashed = |restarts: u32| json!({ "restartCount": restarts, "state": { "terminated": { "exitCode": 3 } } });
+    let mut desk = replaced_by(unready_pod("new", crashed(0)));
+    assert_eq!(later(&mut desk, 60), Reason::RollingOut);
+
+    let status = desk.pod(unready_pod("new", crashed(1))).rest().status();
+    assert_eq!(status.reason, Reason::RolloutFailed);
+    assert!(status.message.ends_with("the new pod new keeps crashing (CrashLoopBackOff, exit code 3)"));
+}
+
+#[test]
+fn a_pod_that_is_ready_only_between_its_crashes_completes_nothing() {
+    let mut pod = ready_pod("new", AFTER);
+    let run = json!({ "exitCode": 1, "startedAt": "2030-01-01T11:59:56Z", "finishedAt": AFTER });
+    pod["status"]["containerStatuses"] =
+        json!([{ "ready": true, "restartCount": 1, "lastState": { "terminated": run } }]);
+    let mut desk = replaced_by(pod);
+    assert_eq!((later(&mut desk, 15), later(&mut desk, 1)), (Reason::RollingOut, Reason::Reloaded));
+}
+
+#[test]
+fn a_config_error_fails_the_reload_once_it_has_lasted_and_only_its_own_message_is_quoted() {
+    for (reason, is_quoted) in [("CreateContainerConfigError", true), ("RunContainerError", false)] {
+        let waiting = json!({ "state": { "waiting": { "reason": reason, "message": "hunter2" } } });
+        let mut desk = replaced_by(unready_pod("new", waiting));
+        assert_eq!((later(&mut desk, 10), later(&mut desk, 1)), (Reason::RollingOut, Reason::RolloutFailed));
+        assert_eq!(desk.status().message.contains("hunter2"), is_quoted, "{reason}");
+    }
+}
+
+#[test]
+fn an_image_that_cannot_be_pulled_waits_for_the_timeout_and_is_not_blamed() {
+    let mut desk = replaced_by(unready_pod("new", json!({ "state": { "waiting": { "reason": "ErrImagePull" } } })));
+    assert_eq!((later(&mut desk, 599), later(&mut desk, 1)), (Reason::RollingOut, Reason::RolloutBlocked));
+}
+
+#[test]
+fn a_soak_lasts_its_time_and_fails_on_a_pod_that_was_unready_meanwhile() {
+    for (ready_again_at, outcome) in [(None, Reason::Reloaded), (Some("2030-01-01T12:01:00Z"), Reason::RolloutFailed)] {
+        let mut desk = marked(stateful_set(&[("reloader.rs/soak", "2m")]), BEFORE);
+        let mut pod = ready_pod("new", AFTER);
+        pod["status"]["conditions"][0]["lastTransitionTime"] = "2030-01-01T12:00:05Z".into();
+        desk.now = time("2030-01-01T12:00:05Z");
+        desk.remove_pod("old").pod(pod.clone()).rest();
+        assert_eq!(later(&mut desk, 119), Reason::Soaking);
+
+        if let Some(time) = ready_again_at {
+            pod["status"]["conditions"][0]["lastTransitionTime"] = time.into();
+        }
+        assert_eq!(later(desk.pod(pod).restart(), 1), outcome);
+    }
+}
+
+#[test]
+fn a_rollouts_template_is_the_same_in_argos_form_and_differs_by_any_real_edit() {
+    let digest = |container: Value| {
+        let spec = json!({ "containers": [container] });
+        Manifest::new(Family::Rollout, &[]).in_template("spec", spec).project().template_digest()
+    };
+    let limited = |cpu: Value, memory: &str| json!({ "resources": { "limits": { "cpu": cpu, "memory": memory } } });
+    let written = digest(limited(json!(0.5), "1024Mi"));
+    assert_eq!(written, digest(limited(json!("500m"), "1Gi")));
+    assert_ne!(written, digest(limited(json!("501m"), "1Gi")));
+    assert_ne!(written, digest(limited(json!("500m"), "1G")));
+    assert_eq!(digest(json!({ "name": "app" })), digest(json!({ "name": "app", "resources": {}, "env": [] })));
+    assert_ne!(digest(json!({ "args": ["a", "b"] })), digest(json!({ "args": ["b", "a"] })));
+}
