@@ -185,6 +185,7 @@ spec:
                       - KeptCopy
                       - WaitingForStage
                       - WaitingForWorkload
+                      - WaitingForJob
                       type: string
                     status:
                       description: "`True` or `False`."
@@ -349,6 +350,7 @@ spec:
                     - KeptCopy
                     - WaitingForStage
                     - WaitingForWorkload
+                    - WaitingForJob
                     type: string
                 required:
                 - message
@@ -522,6 +524,7 @@ spec:
                     - KeptCopy
                     - WaitingForStage
                     - WaitingForWorkload
+                    - WaitingForJob
                     type: string
                   recovery:
                     description: The changes came after a failed reload, so they go ahead of the queue.
@@ -590,6 +593,7 @@ spec:
                 - KeptCopy
                 - WaitingForStage
                 - WaitingForWorkload
+                - WaitingForJob
                 type: string
               reload:
                 description: The reload that is under way, or that failed or was reverted.
@@ -789,6 +793,7 @@ spec:
                     - KeptCopy
                     - WaitingForStage
                     - WaitingForWorkload
+                    - WaitingForJob
                     type: string
                   recovery:
                     description: It follows a failed reload, so no window holds it up.
@@ -834,6 +839,7 @@ spec:
                     - KeptCopy
                     - WaitingForStage
                     - WaitingForWorkload
+                    - WaitingForJob
                     nullable: true
                     type: string
                   slotSince:
