@@ -71,8 +71,8 @@ async fn under_an_owner_that_reverts_every_edit_each_pod_gets_the_new_content_an
     assert!(scene.get(&stranger).await["metadata"]["deletionTimestamp"].is_null());
     let requests = scene.operator.proxy().requests();
     assert!(!requests.iter().any(|it| it.is_write() && it.resource == "deployments" && it.name == web.name));
-    let mut pod_reads = requests.iter().filter(|it| it.resource == "pods" && !it.is_write());
-    assert!(pod_reads.all(|it| it.query.contains("web")), "it read other pods than those of web");
+    let mut pod_lists = requests.iter().filter(|it| it.is(Verb::List, "pods"));
+    assert!(pod_lists.all(|it| it.query.contains("web") || it.query.contains("marked")), "it listed other pods");
     let advice = scene.wait_event(&marked, "Reverted").await;
     assert!(advice.message.contains("reloader.rs/strategy: evict"), "{advice:?}");
 }
@@ -129,7 +129,7 @@ async fn a_failing_replacement_stops_the_evictions_until_the_source_is_fixed() {
     scene.patch_status(&replacement.reference(), json!({"containerStatuses": [crashing]})).await;
 
     let status = scene.wait_phase(&web, Phase::Failed).await;
-    assert!(status.message.contains(&format!("{} is in CrashLoopBackOff", replacement.name)), "{}", status.message);
+    assert!(status.message.contains(&format!("{} keeps crashing", replacement.name)), "{}", status.message);
     scene.settle().await;
     scene.assert_pods(&web, 0, &["old", "old", "bad"]).await;
 

@@ -33,8 +33,11 @@ async fn a_bad_edit_reaches_two_of_twenty_consumers_and_reverting_it_leaves_the_
     let failed = scene.wait_count(Reason::RolloutFailed, 2).await;
     let event = scene.wait_event(&halted[0], "Halted").await;
     assert!(event.warning && failed.iter().any(|web| event.message.contains(&web.name)), "{event:?}");
-    let about_halts = || alerts.accepted().iter().filter(|alert| alert.body.contains("halted")).count();
-    eventually_eq("the alerts about the halt", 18, async || about_halts()).await;
+    let about_halts = || {
+        let posts = alerts.accepted().into_iter().filter(|alert| alert.body.starts_with("Halted"));
+        posts.map(|post| post.body.matches("Deployment ").count()).sum::<usize>()
+    };
+    eventually_eq("the workloads that the alerts about the halt name", 18, async || about_halts()).await;
 
     scene.operator.restart().await;
 

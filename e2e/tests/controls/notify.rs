@@ -17,14 +17,15 @@ async fn notify_records_and_alerts_once_and_restarts_nothing() {
         assert_eq!((status.phase, status.reloads, status.history[0].outcome), (Phase::Current, 0, Outcome::Notified));
         assert!(!scene.wait_event(workload, "Notified").await.warning);
     }
-    alerts.wait_accepted(2).await;
+    let posted = || alerts.deliveries().into_iter().map(|alert| alert.body).collect::<Vec<_>>().join("\n");
+    let mentions = || ["Deployment ", "CronJob "].map(|kind| posted().matches(kind).count());
+    eventually_eq("the alerts about each workload", [1, 1], async || mentions()).await;
     scene.operator.restart().await;
     scene.settle().await;
     scene.assert_pods(&web, 0, &["old"]).await;
     assert_eq!(scene.jobs(&report).await, 0);
-    let texts: Vec<_> = alerts.deliveries().into_iter().map(|alert| alert.body).collect();
-    assert_eq!(texts.len(), 2, "{texts:?}");
-    assert!(texts.iter().all(|text| text.contains("nothing was restarted")), "{texts:?}");
+    assert_eq!(mentions(), [1, 1]);
+    assert!(posted().contains("nothing was restarted"), "{}", posted());
 }
 
 #[tokio::test]

@@ -51,6 +51,8 @@ async fn a_soak_keeps_its_slot_through_a_kill_and_can_be_shortened_while_it_runs
 async fn a_pod_that_was_unready_for_a_moment_while_no_operator_ran_fails_the_soak() {
     let mut scene = Scene::start(&[]).await;
     let web = scene.add(deployment("web").annotation(SOAK, "30m")).await;
+    // A pod that is ready in the second of its creation cannot be told from one that a scale-up adds in that second.
+    scene.kubelet().delay_readiness(Duration::from_secs(1));
     scene.edit("bad").await;
     scene.wait_reason(&web, Reason::Soaking).await;
     scene.operator.kill();

@@ -150,7 +150,7 @@ async fn an_unreadable_window_or_hold_holds_and_any_other_unreadable_value_falls
         (DEBOUNCE, "soon", false),
         (COOLDOWN, "10", false),
         (KEYS, "some", false),
-        (HOLD, "yes", true),
+        (HOLD, "maybe", true),
         (WINDOW, "at night", true),
         (WINDOW_DURATION, "long", true),
         (WINDOW_TIMEZONE, "Mars/Olympus", true),

@@ -85,7 +85,6 @@ async fn the_condition_of_an_earlier_failure_says_nothing_about_the_fix() {
     web.change("2").await;
     world.wait_reason(&web, Reason::RolloutFailed).await;
     world.patch(&web, json!({"spec": {"progressDeadlineSeconds": 600}})).await;
-    // Until the old pod has gone, the controller leaves its condition as it is.
     world.kubelet().hold_termination();
 
     web.change("3").await;
@@ -97,7 +96,12 @@ async fn the_condition_of_an_earlier_failure_says_nothing_about_the_fix() {
     })
     .await;
     world.settle(&operator).await;
-    assert!(world.get(&web).await["status"]["conditions"].to_string().contains("ProgressDeadlineExceeded"));
+    let generation = world.get(&web).await["metadata"]["generation"].clone();
+    let is_misleading = |seen: &Value| {
+        let status = &seen["status"];
+        status["observedGeneration"] == generation && status["conditions"].to_string().contains("DeadlineExceeded")
+    };
+    assert!(world.versions(&web).await.iter().any(is_misleading), "the controller left its condition in place");
     assert_eq!(world.status(&web).await.phase, Phase::RollingOut);
     world.kubelet().release();
     world.wait_reloaded(&web, 2).await;

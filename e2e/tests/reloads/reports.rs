@@ -18,8 +18,9 @@ async fn a_restart_during_a_pause_resumes_at_the_stored_deadline_with_one_rollou
 
     operator.kill();
     drop(resumes);
-    // From here on only the stored deadline can end the pause in time.
-    assert_eq!(pause_of(&world.annotate(&web, PERIOD, "1h").await), (true, true));
+    // Without the period, only the stored deadline keeps the pause from ending at once.
+    let without_period = world.patch(&web, json!({"metadata": {"annotations": {PERIOD: null}}})).await;
+    assert_eq!(pause_of(&without_period), (true, true));
     operator.start().await;
 
     assert!(wait_resumed(&world, &web).await >= pause.deadline);

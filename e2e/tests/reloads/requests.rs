@@ -20,6 +20,8 @@ fn calls(operator: &Operator) -> Vec<Request> {
 #[tokio::test]
 async fn edits_that_concern_no_reload_cost_no_request() {
     let world = World::new().await;
+    let settings = world.create(config_map("settings", &[("key", "old")])).await;
+    world.create(deployment("api").auto().env_from(&settings)).await;
     let (operator, web) = settled(&world).await;
 
     let unused = world.create(config_map("unused", &[("key", "old")])).await;
@@ -27,7 +29,7 @@ async fn edits_that_concern_no_reload_cost_no_request() {
     world.set(&unused, "key", "new").await;
     world.set_image(&plain, "app:2").await;
     world.delete(&unused).await;
-    world.label(&web.source, "team", "payments").await;
+    world.label(&settings, "team", "payments").await;
     world.patch(&web, json!({"spec": {"replicas": 2}})).await;
     world.set_image(&web, "app:2").await;
     world.wait_rolled_out(&web).await;
@@ -37,8 +39,22 @@ async fn edits_that_concern_no_reload_cost_no_request() {
     assert!(requests.is_empty(), "{requests:#?}");
 }
 
+/// A Secret's digest is keyed, so only its version can show `wait` that the operator has seen it as it is.
 #[tokio::test]
-async fn a_reload_costs_no_list_and_one_conditional_patch_and_then_nothing_is_written() {
+async fn an_edit_of_a_watched_secrets_metadata_costs_one_write_of_the_state() {
+    let world = World::new().await;
+    let (operator, web) = settled(&world).await;
+
+    world.label(&web.source, "team", "payments").await;
+
+    world.settle(&operator).await;
+    let requests = calls(&operator);
+    assert!(matches!(&requests[..], [write] if write.is(Verb::Update, "reloadstates")), "{requests:#?}");
+    assert_eq!(web.rollouts().await, 0);
+}
+
+#[tokio::test]
+async fn a_reload_costs_one_list_of_pods_and_one_conditional_patch_and_then_nothing_is_written() {
     let world = World::new().await;
     let (mut operator, web) = settled(&world).await;
     let before = world.get(&web).await;
@@ -47,7 +63,8 @@ async fn a_reload_costs_no_list_and_one_conditional_patch_and_then_nothing_is_wr
     world.wait_event(&web, "Reloaded").await;
 
     let requests = calls(&operator);
-    assert!(requests.iter().all(|request| request.verb != Verb::List), "{requests:#?}");
+    let lists: Vec<_> = requests.iter().filter(|request| request.verb == Verb::List).collect();
+    assert!(matches!(&lists[..], [list] if list.resource == "pods"), "{requests:#?}");
     assert!(requests.len() <= 10, "{requests:#?}");
     let own = |request: &Request| ["reloadstates", "events"].contains(&&*request.resource);
     let others: Vec<_> = operator.proxy().writes().into_iter().filter(|request| !own(request)).collect();

@@ -55,7 +55,7 @@ async fn a_new_match_of_a_pattern_is_a_creation_and_an_old_one_is_not() {
     world.create(config_map("rules-new", &[("rule", "2")])).await;
 
     let status = world.wait_reloaded(&web, 1).await;
-    assert!(status.message.starts_with("ConfigMap/rules-new was created;"), "{}", status.message);
+    assert!(status.message.starts_with("ConfigMap/rules-new was created by"), "{}", status.message);
     assert_eq!(world.rollouts(&web).await, 1);
 }
 

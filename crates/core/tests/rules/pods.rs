@@ -125,6 +125,17 @@ fn an_image_that_cannot_be_pulled_waits_for_the_timeout_and_is_not_blamed() {
 }
 
 #[test]
+fn a_failure_that_the_controller_reported_before_the_reload_says_nothing_about_it() {
+    let reason_under = |reported_at: &str| {
+        let condition = json!({ "type": "Progressing", "status": "False", "lastUpdateTime": reported_at });
+        let status = json!({ "observedGeneration": 1, "replicas": 1, "conditions": [condition] });
+        marked(Manifest::deployment(&[AUTO]).with("status", status), BEFORE).status().reason
+    };
+    assert_eq!(reason_under(BEFORE), Reason::RollingOut);
+    assert_eq!(reason_under(AFTER), Reason::RolloutFailed);
+}
+
+#[test]
 fn a_soak_lasts_its_time_and_fails_on_a_pod_that_was_unready_meanwhile() {
     for (ready_again_at, outcome) in [(None, Reason::Reloaded), (Some("2030-01-01T12:01:00Z"), Reason::RolloutFailed)] {
         let mut desk = marked(stateful_set(&[("reloader.rs/soak", "2m")]), BEFORE);
