@@ -1,12 +1,13 @@
 //! The subcommands. They judge with `reloader-core` and the config on the operator's Lease, so they agree with it.
 
+mod audit;
+mod checks;
 mod choice;
 mod cluster;
 mod connection;
 mod consumers;
 mod effect;
 mod error;
-mod eviction;
 mod explain;
 mod finding;
 mod impact;
@@ -15,6 +16,7 @@ mod install_lookup;
 mod inventory;
 pub mod invocation;
 mod name;
+mod operator_rights;
 pub mod output;
 mod release;
 mod request;
@@ -22,6 +24,7 @@ mod results;
 mod resume;
 mod scope;
 mod skip;
+mod stages;
 mod stale;
 mod subject;
 mod target;
@@ -37,6 +40,8 @@ pub enum Command {
     Stale(stale::Stale),
     /// Show what a workload watches and why, what is pending, and what is wrong
     Explain(explain::Explain),
+    /// Check every workload and Namespace, or rendered manifests, for mistakes and risks
+    Audit(audit::Audit),
     /// Show what would restart if a source changed
     Impact(impact::Impact),
     /// Wait until the current content is rolled out
@@ -59,6 +64,7 @@ impl Command {
         match self {
             Self::Stale(stale) => return stale.run().await,
             Self::Explain(explain) => explain.run().await?,
+            Self::Audit(audit) => return audit.run().await,
             Self::Impact(impact) => impact.run().await?,
             Self::Wait(wait) => return wait.run().await,
             Self::Release(release) => return release.run().await,

@@ -153,3 +153,50 @@ async fn custom_kinds_and_borrowed_templates_are_read_as_the_operator_reads_them
     assert_line(&text, &["rollout.argoproj.io/canary yes restart (restartAt)"]);
     assert_line(&terminal.failure("explain pod/gear").await, &["unknown kind \"pod\""]);
 }
+
+#[tokio::test]
+async fn it_says_where_each_setting_comes_from() {
+    let world = World::new().await;
+    let _operator = world.start_operator(&["--soak=2m", "--cooldown=1m"]).await;
+    let annotations = json!({
+        "reloader.stakater.com/auto": "true",
+        "reloader.rs/window": "0 2 * * *",
+        "reloader.rs/cooldown": "5m",
+        "reloader.rs/keys": "used",
+        "reloader.rs/enforce": "window",
+        "reloader.rs/stage": "2",
+        "reloader.rs/stagee": "3",
+    });
+    world.patch(&world.namespace_ref(), json!({"metadata": {"annotations": annotations}})).await;
+    let db = world.create(secret("db", &[])).await;
+    let web = deployment("web").annotation("reloader.rs/window", "always").annotation("reloader.rs/keys", "all");
+    let web = world.create(web.pod_annotation("reloader.rs/debounce", "7s").env_from(&db)).await;
+    world.wait_baseline(&web, &[&db]).await;
+    let terminal = Terminal::admin(&world);
+
+    let text = terminal.text("explain deploy/web").await;
+
+    for line in [
+        "keys all the workload",
+        "debounce 7s the pod template",
+        "cooldown 5m the Namespace",
+        "window 0 2 * * * the Namespace, which enforces it",
+        "stage 2 the Namespace",
+        "soak 2m the operator's flag",
+        "rollout-timeout 10m the default",
+        "secret/db yes yes used by the pod, with an auto annotation on the Namespace",
+    ] {
+        assert_line(&text, &[line]);
+    }
+    assert_line(&text, &["Reload:", "in stage 2", "with a soak of 2m"]);
+    assert_line(&text, &["reloader.rs/window", "reloader.rs/enforce on the Namespace covers it"]);
+    assert_line(&text, &["stagee on the Namespace", "did you mean reloader.rs/stage?"]);
+    let settings = terminal.json("explain deploy/web").await["settings"].take();
+    let window = json!({"name": "window", "value": "0 2 * * *", "from": "namespace", "enforced": true});
+    assert!(settings.as_array().unwrap().contains(&window), "{settings}");
+
+    let viewer = Terminal::user(&world, "viewer", &[("get,list", "deployments,reloadstates,leases")]).await;
+    let text = viewer.text("explain deploy/web").await;
+    assert_line(&text, &["Managed: yes"]);
+    assert_line(&text, &["you may not get the Namespace"]);
+}

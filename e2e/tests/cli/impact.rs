@@ -13,7 +13,7 @@ async fn what_it_predicts_is_what_restarts() {
     let watchers = [
         deployment("web").auto().annotation("reloader.rs/keys", "used").env_key(&db, "password"),
         by_pattern,
-        cron_job("report").auto().env_from(&db),
+        cron_job("report").auto().spec(json!({"concurrencyPolicy": "Forbid"})).env_from(&db),
         deployment("quiet").auto().annotation("reloader.rs/strategy", "notify").env_from(&db),
     ];
     for watcher in watchers {
@@ -27,6 +27,7 @@ async fn what_it_predicts_is_what_restarts() {
 
     assert_line(&text, &["would restart 3 workloads."]);
     assert_line(&text, &["deployment/web yes", "only for a change of password"]);
+    assert_line(&text, &["cronjob/report yes a new Job", "once no Job of it is active"]);
     assert_line(&text, &["deployment/quiet no only reported"]);
     assert_line(&text, &["deployment/plain no no annotation opts it in"]);
     assert!(!text.contains("unrelated"));

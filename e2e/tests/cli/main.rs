@@ -1,5 +1,7 @@
 //! The subcommands, run as a user runs them.
 
+mod audit;
+mod audit_files;
 mod explain;
 mod impact;
 mod invocation;

@@ -85,7 +85,7 @@ impl Terminal {
 }
 
 impl Running {
-    fn said(&self) -> String {
+    pub fn said(&self) -> String {
         std::fs::read_to_string(&self.log).unwrap_or_default()
     }
 

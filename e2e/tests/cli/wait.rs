@@ -1,5 +1,6 @@
 //! `wait`.
 
+use reloader_e2e::kubelet::Failure;
 use reloader_e2e::prelude::*;
 use reloader_e2e::{App, Proxy};
 
@@ -132,7 +133,7 @@ async fn with_read_rights_alone_it_believes_only_a_state_that_covers_the_sources
     let as_reader = |line: &str| format!("--as system:serviceaccount:{}:reader {line}", world.namespace());
 
     world.label(&settings, "chart", "2").await;
-    //SECRET world.label(&web.source, "chart", "2").await;
+    world.label(&web.source, "chart", "2").await;
     assert_line(&terminal.text(&as_reader("wait deploy/web")).await, &["current: no watched source has changed"]);
 
     let lags = [operator.proxy().lag_watches("secrets"), operator.proxy().lag_watches("configmaps")];
@@ -153,4 +154,91 @@ async fn with_read_rights_alone_it_believes_only_a_state_that_covers_the_sources
     assert_eq!(web.running().await, ["2"]);
     assert_eq!(world.state(&web).await.unwrap().spec.probe, None);
     assert_line(&terminal.failure(&as_reader("release deploy/web")).await, &["you may not patch reloadstates"]);
+}
+
+#[tokio::test]
+async fn across_namespaces_it_shows_each_stage_and_ends_with_the_last_or_with_a_failure() {
+    let dev = World::new().await;
+    let production = dev.sibling().await;
+    let _operator =
+        dev.start_operator(&[&format!("--namespaces={},{}", dev.namespace(), production.namespace())]).await;
+    let ca = ObjectRef::config_map("staged-ca");
+    for (world, stage) in [(&dev, "1"), (&production, "2")] {
+        world.annotate(&world.namespace_ref(), "reloader.rs/stage", stage).await;
+        world.create(config_map(&ca.name, &[("ca", "old")])).await;
+        App::watched(world, deployment("web").env_from(&ca)).await;
+        world.kubelet().hold();
+    }
+    let replicate = async |value: &str| {
+        production.set(&ca, "ca", value).await;
+        dev.set(&ca, "ca", value).await;
+    };
+    let terminal = Terminal::admin(&dev);
+
+    replicate("new").await;
+    let mut wait = terminal.start("wait cm/staged-ca -A").await;
+
+    wait.wait_for("stage 1: 0 of 1 current; stage 2: 0 of 1 current").await;
+    dev.kubelet().release();
+    wait.wait_for("stage 1: done; stage 2: 0 of 1 current").await;
+    wait.assert_running();
+    production.kubelet().release();
+    assert_line(&wait.ends_with(0).await, &["stage 1: done; stage 2: done"]);
+    let report = terminal.json("wait cm/staged-ca -A").await;
+    let of_production = report["workloads"].as_array().unwrap().iter().find(|it| it["stage"] == 2).unwrap();
+    assert_eq!(of_production["namespace"], production.namespace());
+
+    let read = ca.clone();
+    dev.kubelet().fail_if(Failure::Crash, move |pod| pod.value(&read, "ca") == Some("bad"));
+    replicate("bad").await;
+    assert_line(&terminal.failure("wait cm/staged-ca -A").await, &[dev.namespace(), "fail"]);
+    assert_eq!(production.rollouts(&ObjectRef::deployment("web")).await, 1);
+}
+
+#[tokio::test]
+async fn it_outlasts_a_soak_a_partition_a_workload_that_comes_first_and_an_active_job() {
+    let world = World::new().await;
+    let _operator = world.start_operator(&[]).await;
+    let partition = |kept| json!({"updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": kept}}});
+    let db = App::watched(&world, stateful_set("db").replicas(2).spec(partition(1))).await;
+    let web = App::watched(&world, deployment("web").annotation("reloader.rs/after", "sts/db")).await;
+    let soaked = App::watched(&world, deployment("soaked").annotation("reloader.rs/soak", "1h")).await;
+    let report = cron_job("report").keep_running().spec(json!({"concurrencyPolicy": "Forbid"}));
+    let report = App::watched(&world, report).await;
+    world.kubectl(&["create", "job", "running", "--from=cronjob/report"]).await.success();
+    for app in [&db, &web, &soaked, &report] {
+        app.change("2").await;
+    }
+
+    let terminal = Terminal::admin(&world);
+    let mut wait = terminal.start("wait --all").await;
+
+    for words in ["db-0", "partition", "statefulset/db, which comes first", "(until ", "the Job running to finish"] {
+        wait.wait_for(words).await;
+    }
+    assert_line(&terminal.failure("wait sts/db --timeout=4s").await, &["gave up after 4s", "db-0", "partition"]);
+    assert!(!wait.said().contains(" current: "), "{}", wait.said());
+    wait.assert_running();
+    world.patch(&db, json!({"spec": partition(0)})).await;
+    world.annotate(&soaked, "reloader.rs/soak", "1s").await;
+    world.delete(&ObjectRef::new("batch/v1", "Job", "running")).await;
+    assert_eq!(wait.ends_with(0).await.matches(" current: ").count(), 4);
+    assert_eq!([db.running().await, web.running().await].concat(), ["2"; 3]);
+}
+
+#[tokio::test]
+async fn a_recreated_immutable_secret_is_a_failure_with_its_remedy_for_readers_too() {
+    let world = World::new().await;
+    let _operator = world.start_operator(&[]).await;
+    let frozen = |value| secret("frozen", &[("key", value)]).merge(json!({"immutable": true}));
+    let source = world.create(frozen("old")).await;
+    App::watched(&world, deployment("web").env_from(&source)).await;
+    let reader = Terminal::user(&world, "reader", &[("get,list", "deployments,reloadstates,secrets")]).await;
+
+    world.delete(&source).await;
+    world.create(frozen("new")).await;
+
+    for terminal in [reader, Terminal::admin(&world)] {
+        assert_line(&terminal.failure("wait secret/frozen").await, &["a kubelet keeps its copy", "a new name"]);
+    }
 }

@@ -72,7 +72,9 @@ impl<'a> Peer<'a> {
         if let Some(pending) = self.pending() {
             let is_paused_canary =
                 pending.wait.kind == WaitKind::Order && self.workload.rollout.progress == Progress::Paused;
+            let never_opens = pending.wait.kind == WaitKind::Window && pending.wait.until.is_none();
             return is_paused_canary
+                || never_opens
                 || matches!(pending.wait.kind, WaitKind::Hold | WaitKind::Halt | WaitKind::ActiveJob)
                 || self.is_stalled();
         }

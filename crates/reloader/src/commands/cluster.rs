@@ -116,6 +116,11 @@ impl Cluster {
         Ok(self.namespace_names.get_or_init(|| names).clone())
     }
 
+    /// Whether the API server says that there is no such Namespace.
+    pub async fn is_missing_namespace(&self, name: &str) -> Result<bool, CliError> {
+        Ok(if_allowed(self.get(&Collection::namespaces(), name, |_| Ok(())).await)? == Some(None))
+    }
+
     /// The metadata of a Namespace, if the user may read it.
     pub async fn namespace_metadata(&self, name: &str) -> Result<Option<Value>, CliError> {
         if let Some(known) = self.namespaces.borrow().get(name) {

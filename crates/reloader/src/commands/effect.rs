@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use reloader_api::Phase;
 use reloader_core::{
     duration,
+    job::ConcurrencyPolicy,
     kind::Family,
     model::{MarkerPlace, Method},
     workload::PauseState,
@@ -141,11 +142,19 @@ impl Subject {
         let is_partial = partition > 0 && self.workload.rollout.replicas > Some(partition);
         let cooldown = config.cooldown.filter(|cooldown| !cooldown.is_zero());
         let pause_period = if marks { config.pause_period } else { None };
+        let after: Vec<_> = config.after.iter().filter_map(|predecessor| predecessor.entry.as_deref()).collect();
+        let soaks = !config.soak.is_zero() && matches!(config.method, Method::Marker | Method::Evict);
+        let is_exclusive =
+            config.method == Method::RunJob && self.workload.concurrency_policy == ConcurrencyPolicy::Forbid;
         [
             (!config.debounce.is_zero()).then(|| format!("after {} of quiet", duration::format(config.debounce))),
             pause_period.map(|it| format!("with a pause of {}", duration::format(it))),
             cooldown.map(|cooldown| format!("at most every {}", duration::format(cooldown))),
             window,
+            is_exclusive.then(|| "once no Job of it is active".to_owned()),
+            self.stage().map(|stage| format!("in stage {stage}")),
+            (!after.is_empty()).then(|| format!("after {}", after.join(" and "))),
+            soaks.then(|| format!("with a soak of {}", duration::format(config.soak))),
             is_partial.then(|| format!("but not of the pods below its partition of {partition}")),
         ]
         .into_iter()

@@ -1,28 +1,25 @@
 //! `explain`: everything that bears on the reloads of one workload.
 
-mod annotations;
 mod report;
-mod risks;
+mod settings;
 
 use std::collections::BTreeMap;
 
-use reloader_core::{config::SOURCE_KINDS, source::SourceKey, state::Key, workload_config::Name};
+use reloader_core::{config::SOURCE_KINDS, source::SourceKey, state::Key};
 
-use self::{
-    annotations::Location,
-    report::{Operator, Report, SourceRow},
-};
+use self::report::{Operator, Report, SourceRow};
 use super::{
-    cluster::{Cluster, full_object},
+    checks::{self, Neighbours},
+    cluster::Cluster,
     connection::Connection,
     error::{CliError, if_allowed},
     finding::{Answer, Finding},
     impact,
     install::InstallName,
     output::{self, Format},
-    subject::Subject,
+    subject::{Subject, UNKNOWN_NAMESPACE},
     target::{self, Target},
-    watching::SourceView,
+    watching::{SourceView, source_metadata},
 };
 use crate::api::Collection;
 
@@ -49,7 +46,7 @@ impl Explain {
     }
 }
 
-async fn explain(cluster: &Cluster, subject: &Subject) -> Result<Report, CliError> {
+async fn explain(cluster: &Cluster, subject: &Subject) -> anyhow::Result<Report> {
     let install = &subject.install;
     let managed = subject.managed();
     let mut warnings = Vec::new();
@@ -61,30 +58,13 @@ async fn explain(cluster: &Cluster, subject: &Subject) -> Result<Report, CliErro
     }
 
     warnings.extend(state_warning(cluster, subject).await?);
-    if install.published || subject.status().is_none() {
-        warnings.extend(subject.config.problems.iter().chain(&subject.config.missing_template).cloned());
-    } else {
-        let conditions = subject.status().into_iter().flat_map(|status| &status.conditions);
-        let misconfigured = conditions.filter(|condition| condition.type_ == "Misconfigured");
-        warnings.extend(misconfigured.flat_map(|condition| condition.message.lines().map(str::to_owned)));
-    }
-    warnings.extend(annotations::of_workload(subject));
-    for (source, view) in &views {
-        if let SourceView::Present(metadata) = view {
-            warnings.extend(annotations::check(
-                subject.operator_config(),
-                Location::Source,
-                &target::label(source),
-                metadata,
-            ));
+    for warning in check(cluster, subject, &views).await? {
+        if !warnings.contains(&warning.message) {
+            warnings.push(warning.message);
         }
     }
-    let is_candidate = managed.answer != Answer::No;
-    if is_candidate {
-        warnings.extend(risks::of(subject));
-        warnings.extend(subject.may_evict.iter().filter(|it| it.answer == Answer::No).map(|it| it.why.clone()));
-    }
 
+    let is_candidate = managed.answer != Answer::No;
     Ok(Report {
         namespace: cluster.namespace.clone(),
         workload: subject.label(),
@@ -96,9 +76,31 @@ async fn explain(cluster: &Cluster, subject: &Subject) -> Result<Report, CliErro
         managed,
         reload: if is_candidate { Some(subject.effect()) } else { None },
         sources: views.iter().map(|(source, view)| row(subject, source, view)).collect(),
+        settings: if is_candidate { settings::of(subject) } else { Vec::new() },
         status: subject.status().cloned(),
         warnings,
     })
+}
+
+async fn check(
+    cluster: &Cluster,
+    subject: &Subject,
+    views: &BTreeMap<SourceKey, SourceView>,
+) -> anyhow::Result<Vec<checks::Warning>> {
+    let is_ordered = subject.config.after.iter().any(|predecessor| predecessor.entry.is_some());
+    let inventory = if is_ordered { Some(cluster.inventory(Some(&cluster.namespace)).await?) } else { None };
+    let mut warnings = checks::of_workload(subject, &inventory.as_ref().map(Neighbours::of).unwrap_or_default());
+    if subject.has_unknown_namespace() {
+        warnings.push(checks::Warning::risk(UNKNOWN_NAMESPACE.to_owned()));
+    } else {
+        warnings.extend(checks::namespace::in_cluster(cluster, &subject.namespace, &subject.install).await?);
+    }
+    for (source, view) in views {
+        if let SourceView::Present(metadata) = view {
+            warnings.extend(checks::of_source(subject.operator_config(), &target::label(source), metadata));
+        }
+    }
+    Ok(warnings)
 }
 
 /// The sources that the workload's patterns match.
@@ -109,32 +111,24 @@ async fn pattern_matches(
 ) -> Result<BTreeMap<SourceKey, SourceView>, CliError> {
     let mut found = BTreeMap::new();
     for kind in SOURCE_KINDS {
-        let patterns: Vec<_> = subject.config.selection.patterns().filter(|it| it.0 == kind).map(|it| it.1).collect();
-        if patterns.is_empty() {
+        if subject.config.selection.patterns().all(|(of, _)| of != kind) {
             continue;
         }
         let sources = Collection::sources(kind).within(&cluster.namespace).only_metadata();
-        let Some(all) = if_allowed(cluster.list(&sources, full_object).await)? else {
+        let Some(all) = if_allowed(cluster.list(&sources, source_metadata).await)? else {
             let unwatched = subject.status().into_iter().flat_map(|status| &status.unwatched);
             let names = unwatched.filter_map(|entry| entry.strip_prefix(&format!("{kind}/")));
-            let names = names.filter(|name| patterns.iter().any(|pattern| pattern.matches(name)));
+            let names = names.filter(|name| checks::matching(subject, kind, name));
             found.extend(names.map(|name| (SourceKey::new(kind, name), SourceView::Forbidden)));
             if subject.status().is_none() {
                 warnings.push(format!("what the patterns match is unknown, since you may not list {}", sources.plural));
             }
             continue;
         };
-        let named: Vec<_> =
-            all.iter().filter_map(|it| Some((it["metadata"]["name"].as_str()?, &it["metadata"]))).collect();
-        for pattern in patterns {
-            let matching: Vec<_> = named.iter().filter(|(name, _)| pattern.matches(name)).collect();
-            if matching.is_empty() && matches!(pattern, Name::Expression(_)) {
-                let written = pattern.as_str().strip_prefix("^(?:").and_then(|rest| rest.strip_suffix(")$"));
-                warnings.push(format!("no {kind} matches the pattern {}", written.unwrap_or(pattern.as_str())));
-            }
-            found.extend(
-                matching.iter().map(|(name, it)| (SourceKey::new(kind, *name), SourceView::Present((*it).clone()))),
-            );
+        let names: Vec<_> = all.iter().map(|metadata| metadata["name"].as_str().unwrap_or_default()).collect();
+        warnings.extend(checks::unmatched_patterns(subject, kind, &names).into_iter().map(|it| it.message));
+        for (name, metadata) in names.iter().zip(&all).filter(|(name, _)| checks::matching(subject, kind, name)) {
+            found.insert(SourceKey::new(kind, *name), SourceView::Present(metadata.clone()));
         }
     }
     Ok(found)

@@ -12,7 +12,7 @@ use super::{
     consumers::Consumers,
     finding::{Answer, Finding},
     output::{self, Format, PLAIN, Table},
-    subject::Subject,
+    subject::{Subject, UNKNOWN_NAMESPACE},
     target::{self, Target},
     watching::SourceView,
 };
@@ -84,6 +84,9 @@ pub async fn show(
         warnings.insert(format!("the operator's rules are unknown ({why}), so the defaults are assumed"));
     }
     warnings.extend(visible.iter().filter_map(|(subject, _)| subject.install.not_running()));
+    if visible.iter().any(|(subject, _)| subject.has_unknown_namespace()) {
+        warnings.insert(UNKNOWN_NAMESPACE.to_owned());
+    }
     if let Some(namespace) = namespace
         && let SourceView::Missing = cluster.source_view(namespace, source).await?
     {

@@ -11,9 +11,9 @@ use std::{
 use reloader_core::{config::OperatorConfig, json::Raw, state::State};
 
 use super::{
-    eviction::Review,
     finding::{Answer, Finding},
     name,
+    operator_rights::Review,
 };
 use crate::operator::lease::Record;
 

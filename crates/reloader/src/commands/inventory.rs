@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use reloader_core::{
     kind::Kind,
+    selector::Selector,
     state::{Key, State},
 };
 
@@ -22,6 +23,14 @@ pub struct Inventory {
     pub hidden: Vec<State>,
     /// The kinds that the user may not list.
     pub unlisted: Vec<String>,
+}
+
+impl Inventory {
+    /// The workloads with these labels. A Job that a controller owns, or that stands in for one, does not count.
+    pub fn select(&self, selector: Option<&Selector>) -> Vec<&Subject> {
+        let own = self.subjects.iter().filter(|it| !it.workload.is_left_alone() && it.workload.stand_in.is_none());
+        own.filter(|subject| selector.is_none_or(|selector| subject.has_labels(selector))).collect()
+    }
 }
 
 impl Cluster {

@@ -19,6 +19,7 @@ use super::{
     install::Install,
     output,
     results::{ResultKind, Results},
+    stages::Stages,
 };
 use crate::{
     api::{Collection, Patch, Verb},
@@ -114,6 +115,11 @@ impl Batch {
         Self { fail_fast: true, ..self }
     }
 
+    /// Reports progress stage by stage.
+    pub fn show_stages(&self, stages: Stages) {
+        self.results.borrow_mut().show_stages(stages);
+    }
+
     /// Runs a request for each workload, all at once.
     pub async fn run(
         self,
@@ -173,6 +179,15 @@ impl Request<'_> {
             let results = self.batch.results.borrow();
             results.remark(&format!("{}: {words}", results.label(&self.chosen.key.namespace, &self.chosen.label())));
             self.waiting_for = words;
+        }
+    }
+
+    /// The same for a wait for a lower stage. Where the stages are shown, each such workload would only repeat them.
+    pub fn progress_behind_stage(&mut self, words: String) {
+        if self.batch.results.borrow().has_stage(&self.chosen.key.namespace) {
+            self.waiting_for = words;
+        } else {
+            self.progress(words);
         }
     }
 

@@ -4,7 +4,10 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-use super::output::{self, Format, GOOD, PLAIN};
+use super::{
+    output::{self, Format, GOOD, PLAIN},
+    stages::Stages,
+};
 
 /// How it ended for one workload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
@@ -25,6 +28,8 @@ pub enum ResultKind {
 struct Entry {
     namespace: String,
     workload: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stage: Option<i64>,
     result: ResultKind,
     message: String,
 }
@@ -32,12 +37,29 @@ struct Entry {
 pub struct Results {
     format: Format,
     show_namespaces: bool,
+    stages: Stages,
     entries: Vec<Entry>,
 }
 
 impl Results {
     pub fn new(format: Format, show_namespaces: bool) -> Self {
-        Self { format, show_namespaces, entries: Vec::new() }
+        Self { format, show_namespaces, stages: Stages::default(), entries: Vec::new() }
+    }
+
+    /// Says how far the stages are, now and whenever a workload of one becomes current.
+    pub fn show_stages(&mut self, stages: Stages) {
+        self.stages = stages;
+        self.remark_on_stages();
+    }
+
+    pub fn has_stage(&self, namespace: &str) -> bool {
+        self.stages.of(namespace).is_some()
+    }
+
+    fn remark_on_stages(&self) {
+        if let Some(progress) = self.stages.progress() {
+            self.remark(&progress);
+        }
     }
 
     /// A line for people only.
@@ -71,7 +93,18 @@ impl Results {
             let word = output::paint(style, &result.to_string());
             output::print(format_args!("{label} {word}: {}\n", output::printable(&message))).ok();
         }
-        self.entries.push(Entry { namespace: namespace.to_owned(), workload: workload.to_owned(), result, message });
+        let stage = self.stages.of(namespace);
+        if let (Some(stage), ResultKind::Current) = (stage, result) {
+            self.stages.count(stage);
+            self.remark_on_stages();
+        }
+        self.entries.push(Entry {
+            namespace: namespace.to_owned(),
+            workload: workload.to_owned(),
+            stage,
+            result,
+            message,
+        });
     }
 
     pub fn close(self) -> anyhow::Result<ExitCode> {

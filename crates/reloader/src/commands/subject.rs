@@ -12,7 +12,7 @@ use reloader_core::{
     selector::Selector,
     state::{Key, State},
     workload::{Template, Workload},
-    workload_config::{Hold, WorkloadConfig},
+    workload_config::{Hold, NamespaceSettings, WorkloadConfig},
 };
 use serde_json::Value;
 
@@ -24,6 +24,9 @@ use super::{
     scope,
 };
 use crate::api::Collection;
+
+/// What a report says where [`Subject::has_unknown_namespace`].
+pub const UNKNOWN_NAMESPACE: &str = "you may not get the Namespace, so a setting or a hold on it is not shown";
 
 pub struct Subject {
     pub object: Value,
@@ -38,6 +41,7 @@ pub struct Subject {
     pub namespace_scope: NamespaceScope,
     /// The metadata of its Namespace, or null.
     pub namespace: Value,
+    pub namespace_settings: Arc<NamespaceSettings>,
     /// Whether the operator has the rights to evict, where that matters and has been checked.
     pub may_evict: Option<Finding>,
 }
@@ -61,11 +65,12 @@ impl Subject {
             Some(deployment) => deployment["spec"]["template"].clone(),
             None => kind.template_path.iter().fold(&object, |at, field| &at[field]).clone(),
         };
+        let namespace_settings = scope::parse(&namespace, operator_config).unwrap_or_default().settings;
         let config = WorkloadConfig::read(
             operator_config,
             &workload,
             Template::parse(template.to_string().as_bytes(), &operator_config.annotations).as_ref(),
-            &scope::parse(&namespace, operator_config).unwrap_or_default().settings,
+            &namespace_settings,
         );
         let namespace_scope = scope::of(watched, &workload.meta.namespace, Some(&namespace).filter(|it| !it.is_null()));
         let in_scope = match watched_kind {
@@ -82,6 +87,7 @@ impl Subject {
             in_scope,
             namespace_scope,
             namespace,
+            namespace_settings,
             may_evict: None,
         })
     }
@@ -104,6 +110,22 @@ impl Subject {
         self.state.as_ref()?.status.as_ref().filter(|status| status.workload_uid == self.workload.meta.uid)
     }
 
+    /// What the operator has found wrong with its annotations.
+    pub fn recorded_problems(&self) -> impl Iterator<Item = &str> {
+        let conditions = self.status().into_iter().flat_map(|status| &status.conditions);
+        conditions.filter(|it| it.type_ == "Misconfigured").flat_map(|condition| condition.message.lines())
+    }
+
+    /// Whether the user may not get its Namespace, whose settings may then differ from what is assumed.
+    pub fn has_unknown_namespace(&self) -> bool {
+        self.namespace.is_null()
+    }
+
+    /// The stage of its namespace.
+    pub fn stage(&self) -> Option<i64> {
+        self.namespace_settings.stage.or(self.operator_config().stage)
+    }
+
     /// Whether the operator looks after it when it runs.
     pub fn managed(&self) -> Finding {
         let opted_in = self.config.selection.is_opted_in();
@@ -123,6 +145,10 @@ impl Subject {
         }
         match self.in_scope.answer {
             Answer::No => self.in_scope.clone(),
+            // An annotation on the Namespace may opt it in.
+            Answer::Yes | Answer::Unknown if has_state && self.has_unknown_namespace() => {
+                Finding::yes("it has a ReloadState")
+            }
             Answer::Yes | Answer::Unknown if !opted_in => Finding::no(advice),
             Answer::Unknown if !has_state => self.in_scope.clone(),
             Answer::Yes | Answer::Unknown => Finding::yes("it is opted in"),

@@ -6,7 +6,7 @@ mod read_only;
 
 use std::{process::ExitCode, time::Duration};
 
-use reloader_api::{Phase, Reason};
+use reloader_api::{Phase, Reason, ReloadStateStatus};
 use reloader_core::{
     kind::progress::{Progress, RolloutStatus},
     workload::Workload,
@@ -21,8 +21,12 @@ use super::{
     output,
     request::{Batch, Request, RequestResult, StateView},
     results::ResultKind,
+    stages::Stages,
     stale::Query,
 };
+
+const UNBLOCK: &str = "The content is not the cause: let the new pods start or the old ones go, and the reload finishes \
+    by itself. `kubectl describe pod` says more";
 
 #[derive(clap::Args)]
 #[command(after_help = "A source, such as secret/db, stands for every workload that watches it. The exit status is 0 \
@@ -66,6 +70,9 @@ impl Wait {
         }
         let batch = Batch::open(&self.connection, &self.choice, self.timeout).await?.fail_fast();
         let chosen = self.choice.resolve(&batch.cluster).await?;
+        if self.choice.all_namespaces {
+            batch.show_stages(Stages::find(&batch.cluster, &chosen).await?);
+        }
         batch.run(&chosen, wait).await
     }
 }
@@ -93,6 +100,10 @@ async fn wait(request: &mut Request<'_>) -> anyhow::Result<RequestResult> {
         }
         match verdict {
             Verdict::Unanswered => {}
+            // A wait with a deadline is one for a copy that has not arrived, which no count of workloads shows.
+            Verdict::Waiting(words) if view.status.reason == Reason::WaitingForStage && view.status.until.is_none() => {
+                request.progress_behind_stage(words);
+            }
             Verdict::Waiting(words) => request.progress(words),
             Verdict::Failed(words) => return Ok((ResultKind::Failed, words)),
             Verdict::Current(words) => return Ok((ResultKind::Current, words)),
@@ -110,6 +121,7 @@ fn judge(view: &StateView) -> Verdict {
         Phase::Current | Phase::Stalled | Phase::Halted | Phase::Failed | Phase::Reverted if !view.probed => {
             Verdict::Unanswered
         }
+        Phase::Failed if status.reason == Reason::RolloutBlocked => Verdict::Failed(format!("{message}. {UNBLOCK}")),
         Phase::Halted | Phase::Failed | Phase::Reverted => Verdict::Failed(message),
         Phase::Current if status.reason == Reason::Notified => Verdict::Failed(message),
         Phase::Current => match status.history.first() {
@@ -120,11 +132,17 @@ fn judge(view: &StateView) -> Verdict {
         },
         Phase::Reloading if status.obstacle.is_none() => Verdict::Waiting("the reload is starting".to_owned()),
         _ => Verdict::Waiting(match status.until {
-            Some(until) if status.phase != Phase::RollingOut && status.reason != Reason::Debouncing => {
-                format!("{message} (until {until})")
-            }
+            Some(until) if is_worth_a_time(status) => format!("{message} (until {until})"),
             _ => message,
         }),
+    }
+}
+
+/// A rollout's deadline keeps moving and is rarely reached, and a debounce is over in a moment.
+fn is_worth_a_time(status: &ReloadStateStatus) -> bool {
+    match status.phase {
+        Phase::RollingOut => status.reason == Reason::Soaking,
+        _ => status.reason != Reason::Debouncing,
     }
 }
 
@@ -144,8 +162,6 @@ fn unfinished(rollout: &RolloutStatus) -> Option<Verdict> {
 
 #[cfg(test)]
 mod tests {
-    use reloader_api::ReloadStateStatus;
-
     use super::*;
 
     fn verdict(phase: Phase, reason: Reason, probed: bool) -> Verdict {

@@ -9,7 +9,7 @@ use reloader_core::{
     object::DecodeError,
     source::{Flags, SourceKey},
     workload::{Template, Use},
-    workload_config::{Rule, Unwatched},
+    workload_config::{Rule, Unwatched, values},
 };
 
 use serde_json::{Value, json};
@@ -83,7 +83,7 @@ impl Subject {
         let of_kind = |kind| {
             let key = self.operator_config().annotations.typed(kind).named;
             let list = [&self.object, &self.template].iter().find_map(|it| it["metadata"]["annotations"][key].as_str());
-            let names = list.unwrap_or_default().split(',').filter_map(|entry| name::parse(entry.trim()).ok());
+            let names = values::list(list.unwrap_or_default()).filter_map(|entry| name::parse(entry).ok());
             names.map(move |name| SourceKey::new(kind, name))
         };
         SOURCE_KINDS.into_iter().flat_map(of_kind).collect()
@@ -158,6 +158,9 @@ impl Subject {
         let flag = if rule == Ok(Rule::Search) { &names.search_match } else { &names.ignore };
         let unseen = format!("you may not get it to look for {flag}");
         match (rule, view, recorded) {
+            (Err(Unwatched::NoRule), _, Some(true)) if self.has_unknown_namespace() => {
+                Finding::yes("the operator records it; you may not get the Namespace to look for an auto annotation")
+            }
             (Err(_), ..) => Finding::no(why),
             (_, SourceView::Forbidden, Some(false)) => {
                 Finding::no(format!("the operator does not record it; {unseen}"))

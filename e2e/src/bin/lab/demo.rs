@@ -1,6 +1,6 @@
-//! `cargo demo`: a Secret rotation that survives a kill, and a bad edit that is stopped.
+//! `cargo demo`: a Secret rotation that survives a kill, and a bad bundle that is stopped in dev.
 
-mod halt;
+mod stages;
 mod transcript;
 
 use anyhow::{Result, ensure};
@@ -27,7 +27,7 @@ pub async fn run(options: Options) -> Result<()> {
     let mut operator = world.start_operator(&[]).await;
 
     survive_a_kill(&world, &mut operator).await?;
-    halt::stop_a_bad_edit(&World::named(&cluster, "fleet").await).await?;
+    stages::stop_a_bad_bundle(&cluster).await?;
 
     if options.keep {
         keep(&world).await?;

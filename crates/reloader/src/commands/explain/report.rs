@@ -5,6 +5,7 @@ use std::fmt;
 use reloader_api::{Outcome, Phase, ReloadStateStatus};
 use serde::Serialize;
 
+use super::settings::Setting;
 use crate::commands::{
     finding::{Answer, Finding},
     output::{self, BAD, DOUBTFUL, GOOD, HEADING, PLAIN, Table, paint},
@@ -18,6 +19,7 @@ pub struct Report {
     pub managed: Finding,
     pub reload: Option<String>,
     pub sources: Vec<SourceRow>,
+    pub settings: Vec<Setting>,
     pub status: Option<ReloadStateStatus>,
     pub warnings: Vec<String>,
 }
@@ -111,6 +113,14 @@ impl Report {
     }
 }
 
+fn settings(settings: &[Setting]) -> Table {
+    let mut table = Table::with_headings(&["SETTING", "VALUE", "FROM"]);
+    for setting in settings {
+        table.row([setting.name.to_owned(), setting.value.clone(), setting.origin()].map(|cell| (PLAIN, cell)));
+    }
+    table
+}
+
 fn history(status: &ReloadStateStatus) -> Table {
     let mut table = Table::with_headings(&["ENDED", "OUTCOME", "RELOAD"]);
     for past in &status.history {
@@ -128,6 +138,9 @@ impl fmt::Display for Report {
             writeln!(f, "It uses and names no ConfigMap or Secret.")?;
         } else {
             write!(f, "{}", self.sources())?;
+        }
+        if !self.settings.is_empty() {
+            write!(f, "\n{}", settings(&self.settings))?;
         }
         if let Some(status) = self.status.as_ref().filter(|status| !status.history.is_empty()) {
             write!(f, "\n{}", history(status))?;

@@ -7,7 +7,12 @@ pub fn step(text: &str) {
 }
 
 pub async fn kubectl(world: &World, args: &[&str]) {
-    let quoted = args.iter().map(|arg| if arg.contains('{') { format!("'{arg}'") } else { arg.to_string() });
+    let quoted = args.iter().map(|arg| if arg.contains(['{', '!']) { format!("'{arg}'") } else { arg.to_string() });
     println!("\n$ kubectl {}", quoted.collect::<Vec<_>>().join(" "));
     println!("{}", world.kubectl(args).await.success().trim_end());
+}
+
+pub async fn reloader(world: &World, args: &[&str]) {
+    println!("\n$ kubectl reloader {}", args.join(" "));
+    println!("{}", world.reloader(args).await.success().trim_end());
 }

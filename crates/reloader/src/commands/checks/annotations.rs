@@ -29,7 +29,8 @@ pub enum Location {
 /// The annotations that users write, each with its location, in the same order for any names.
 fn known(names: &AnnotationNames) -> impl Iterator<Item = (&str, Location)> {
     let on_sources = [&*names.search_match, &names.ignore].map(|name| (name, Location::Source));
-    names.on_workloads().map(|name| (name, Location::Workload)).chain(on_sources)
+    let on_namespaces = annotation::ONLY_ON_NAMESPACES.map(|name| (name, Location::Namespace));
+    names.on_workloads().map(|name| (name, Location::Workload)).chain(on_sources).chain(on_namespaces)
 }
 
 fn keys(map: &Value) -> impl Iterator<Item = &str> {
@@ -39,11 +40,14 @@ fn keys(map: &Value) -> impl Iterator<Item = &str> {
 /// What is wrong with one annotation's key in this location.
 fn problem(names: &AnnotationNames, location: Location, key: &str) -> Option<String> {
     if let Some((_, expected)) = known(names).find(|(name, _)| *name == key) {
-        let fits = expected == location || (location == Location::Namespace && key == annotation::HOLD);
-        if fits {
-            return None;
-        }
-        let expected = if expected == Location::Source { "the ConfigMap or Secret" } else { "the workload" };
+        let expected = match (expected, location) {
+            _ if expected == location => return None,
+            // Some go on either, and the workload's config reports those that do not.
+            (Location::Workload, Location::Namespace) | (Location::Namespace, Location::Workload) => return None,
+            (Location::Source, _) => "the ConfigMap or Secret",
+            (Location::Namespace, _) => "the Namespace",
+            (Location::Workload | Location::JobTemplate, _) => "the workload",
+        };
         return Some(format!("has no effect there; it belongs on {expected}"));
     }
     let defaults = AnnotationNames::default();
@@ -72,6 +76,11 @@ fn problem(names: &AnnotationNames, location: Location, key: &str) -> Option<Str
     }))
 }
 
+/// Only a manifest can have such a value, as in `auto: true`.
+fn is_unquoted(names: &AnnotationNames, key: &str, value: &Value) -> bool {
+    !value.is_string() && !value.is_null() && known(names).any(|(name, _)| name == key)
+}
+
 /// What is wrong with the metadata of `what`. No value is quoted: a Secret's annotations can hold its data.
 pub fn check(operator_config: &OperatorConfig, location: Location, what: &str, metadata: &Value) -> Vec<String> {
     let names = &operator_config.annotations;
@@ -80,6 +89,8 @@ pub fn check(operator_config: &OperatorConfig, location: Location, what: &str, m
         let is_switch = location == Location::Source && (key == names.search_match || key == names.ignore);
         if let Some(problem) = problem(names, location, key) {
             warnings.push(format!("{key} on {what} {problem}"));
+        } else if is_unquoted(names, key, &metadata["annotations"][key]) {
+            warnings.push(format!("{key} on {what} is not a string, so the API server refuses it; quote the value"));
         } else if is_switch && !matches!(metadata["annotations"][key].as_str(), Some("true" | "false")) {
             warnings.push(format!("{key} on {what} counts as false; only \"true\" turns it on"));
         }
@@ -94,7 +105,7 @@ pub fn check(operator_config: &OperatorConfig, location: Location, what: &str, m
     warnings
 }
 
-/// What is wrong with the annotations on a workload, within it and on its namespace.
+/// What is wrong with the annotations on a workload and within it.
 pub fn of_workload(subject: &Subject) -> Vec<String> {
     let operator_config = subject.operator_config();
     let object = &subject.object;
@@ -107,7 +118,6 @@ pub fn of_workload(subject: &Subject) -> Vec<String> {
         (Location::Workload, "the workload", &object["metadata"]),
         (Location::JobTemplate, "the job template", job_template),
         (Location::Workload, "the pod template", &subject.template["metadata"]),
-        (Location::Namespace, "the namespace", &subject.namespace),
     ];
     let problems =
         locations.into_iter().flat_map(|(location, what, metadata)| check(operator_config, location, what, metadata));
@@ -172,6 +182,7 @@ mod tests {
             ("secrets.reloader.stakater.com/reload", "secret.reloader.stakater.com/reload"),
             ("reloader.stakater.com/pause-period", "deployment.reloader.stakater.com/pause-period"),
             ("reloader.stakater.com/hold", "reloader.rs/hold"),
+            ("reloader.rs/stages", "reloader.rs/stage"),
         ] {
             assert_eq!(on_workload(written).unwrap(), format!("is unknown to the operator; did you mean {meant}?"));
         }
@@ -186,7 +197,9 @@ mod tests {
         for key in names.on_workloads().chain(others) {
             assert_eq!(on_workload(key), None, "{key}");
         }
-        assert_eq!(problem(&names, Location::Namespace, annotation::HOLD), None);
+        for key in names.on_namespaces() {
+            assert_eq!(problem(&names, Location::Namespace, key), None, "{key}");
+        }
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Whether the operator has the rights that the evict strategy needs.
+//! Whether the operator has the rights that only some installs grant: to evict, and to read a Namespace.
 
 use reloader_core::{json::Raw, model::Method};
 use serde_json::json;
@@ -7,6 +7,7 @@ use super::{
     cluster::Cluster,
     error::{CliError, if_allowed},
     finding::Finding,
+    install::Install,
     subject::Subject,
 };
 use crate::api::Collection;
@@ -19,6 +20,7 @@ pub struct Review {
     verb: &'static str,
     group: &'static str,
     resource: &'static str,
+    name: Option<String>,
 }
 
 impl Cluster {
@@ -34,7 +36,7 @@ impl Cluster {
         let mut finding = Finding::yes("the operator may evict");
         for (verb, group, resource) in rights {
             // The usual install has its rights everywhere, and one answer then serves every namespace.
-            let everywhere = Review { account: account.clone(), namespace: None, verb, group, resource };
+            let everywhere = Review { account: account.clone(), namespace: None, verb, group, resource, name: None };
             if self.review(&everywhere).await? == Some(true) {
                 continue;
             }
@@ -50,6 +52,16 @@ impl Cluster {
         }
         subject.may_evict = Some(finding);
         Ok(())
+    }
+
+    /// Whether the operator is known to lack the right to read this Namespace, as an install with only Roles may.
+    pub async fn is_hidden_from(&self, install: &Install, namespace: &str) -> Result<bool, CliError> {
+        let Some(account) = install.service_account.clone() else { return Ok(false) };
+        let all = Review { account, namespace: None, verb: "list", group: "", resource: "namespaces", name: None };
+        if self.review(&all).await? != Some(false) {
+            return Ok(false);
+        }
+        Ok(self.review(&Review { name: Some(namespace.to_owned()), ..all }).await? == Some(false))
     }
 
     /// `None` if the user may not ask.
@@ -78,6 +90,7 @@ impl Cluster {
                     "group": review.group,
                     "resource": resource,
                     "subresource": subresource,
+                    "name": review.name,
                 },
             },
         });

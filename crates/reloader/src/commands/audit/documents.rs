@@ -1,0 +1,103 @@
+//! Reading the objects in files of YAML or JSON.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, bail, ensure};
+use serde_json::Value;
+use serde_saphyr::options::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
+
+const MAX_FILE_BYTES: usize = 32 << 20;
+
+/// Real manifests of the largest size have fewer maps, lists and scalars than this.
+const MAX_NODES: usize = 5_000_000;
+
+/// The schemas in a chart's CustomResourceDefinitions nest deeply.
+const MAX_DEPTH: usize = 128;
+
+/// The objects in the files, with each List replaced by its items. `-` is the standard input.
+pub fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Value>> {
+    let mut all = Vec::new();
+    for path in paths {
+        let objects = if path == Path::new("-") {
+            objects(io::stdin().lock()).context("cannot read the standard input")
+        } else {
+            let file = File::open(path).map_err(anyhow::Error::from);
+            file.and_then(objects).with_context(|| format!("cannot read {}", path.display()))
+        };
+        all.extend(objects?);
+    }
+    Ok(all)
+}
+
+fn objects(input: impl Read) -> anyhow::Result<Vec<Value>> {
+    let mut bytes = Vec::new();
+    input.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= MAX_FILE_BYTES, "it is larger than {} MiB; split it", MAX_FILE_BYTES >> 20);
+    // This follows a byte order mark to UTF-16, which is what Windows PowerShell's `>` writes.
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!text.contains('\0'), "it is not text in UTF-8, or in UTF-16 with a byte order mark");
+
+    // Files that were joined with `cat` have each brought their own mark.
+    let text = text.replace("\n\u{feff}", "\n");
+
+    let mut objects = Vec::new();
+    for (index, document) in parse(&text)?.into_iter().enumerate().filter(|(_, document)| !document.is_null()) {
+        flatten(document, &mut objects).with_context(|| format!("document {}", index + 1))?;
+    }
+    // A renderer that fails at the head of a pipe leaves nothing, and that must not pass.
+    ensure!(!objects.is_empty(), "it holds no Kubernetes object");
+    Ok(objects)
+}
+
+fn parse(text: &str) -> Result<Vec<Value>, serde_saphyr::Error> {
+    // kubectl takes JSON objects one after another, as `jq` writes them, and that is not YAML.
+    if let Ok(documents) = serde_json::Deserializer::from_str(text).into_iter().collect() {
+        return Ok(documents);
+    }
+    let options = serde_saphyr::options! {
+        // A snippet of the input could show a Secret's data in a pipeline's log.
+        with_snippet: false,
+        // As in kubectl. Charts often repeat a label.
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        budget: serde_saphyr::budget! {
+            max_documents: MAX_NODES,
+            max_nodes: MAX_NODES,
+            max_events: 2 * MAX_NODES,
+            max_depth: MAX_DEPTH,
+            enforce_alias_anchor_ratio: false,
+        },
+    };
+    serde_saphyr::from_multiple_with_options(text, options)
+}
+
+fn flatten(mut document: Value, objects: &mut Vec<Value>) -> anyhow::Result<()> {
+    let (Some(_), Some(kind)) = (document["apiVersion"].as_str(), document["kind"].as_str()) else {
+        bail!("expected a Kubernetes object, with an apiVersion and a kind");
+    };
+    let Some(item_kind) = kind.strip_suffix("List").filter(|_| document.get("items").is_some()) else {
+        objects.push(document);
+        return Ok(());
+    };
+    // The API server leaves both out of the items of a DeploymentList.
+    let implied = [("apiVersion", document["apiVersion"].clone()), ("kind", item_kind.into())];
+    let is_typed = !item_kind.is_empty();
+    let items = match document["items"].take() {
+        Value::Array(items) => items,
+        Value::Null => Vec::new(),
+        _ => bail!("expected a list under items"),
+    };
+    for (index, mut item) in items.into_iter().enumerate() {
+        if is_typed && let Some(fields) = item.as_object_mut() {
+            for (field, value) in implied.clone() {
+                fields.entry(field).or_insert(value);
+            }
+        }
+        flatten(item, objects).with_context(|| format!("item {}", index + 1))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! What a later stage waits for, and what it does not.
+
+use futures::future::join_all;
+use reloader_e2e::prelude::*;
+
+use crate::site::{AFTER, HOLD, LEAP_DAY, STAGE, Site, WINDOW, operator};
+
+const SOAK: &str = "reloader.rs/soak";
+
+#[tokio::test]
+async fn a_stage_waits_for_the_soak_of_the_one_before_and_the_flag_gives_the_others_theirs() {
+    let (dev, production) = (Site::new(&[(STAGE, "-1"), (SOAK, "1h")]).await, Site::new(&[]).await);
+    let _operator = operator([&dev, &production]).args(&["--stage=10"]).start().await;
+    tokio::join!(dev.add(deployment("web")), production.add(deployment("web")));
+    let web = ObjectRef::deployment("web");
+
+    dev.edit("new").await;
+    production.edit("new").await;
+
+    dev.wait_reason(&web, Reason::Soaking).await;
+    production.assert_waits(&web, Reason::WaitingForStage, "in stage -1").await;
+    dev.configure(SOAK, "1s").await;
+    production.assert_reloads_once(&web, "new").await;
+    dev.assert_reloads_once(&web, "new").await;
+}
+
+#[tokio::test]
+async fn it_waits_for_no_workload_that_was_unhealthy_or_that_waits_for_a_person_or_a_job() {
+    let (dev, production) = (Site::in_stage("1").await, Site::in_stage("2").await);
+    let _operator = operator([&dev, &production]).args(&["--halt-after-failures=1"]).start().await;
+    dev.kubelet().never_ready_if(|pod| pod.image() == "broken:1");
+    let sick = dev.create(deployment("sick").auto().image("broken:1").env_from(&dev.ca)).await;
+    dev.wait_baseline(&sick, &[&dev.ca]).await;
+    let partition = json!({"updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": 1}}});
+    let report = cron_job("report").keep_running().spec(json!({"concurrencyPolicy": "Forbid"}));
+    let stuck = [
+        (deployment("held").annotation(HOLD, "true"), Reason::Held),
+        (deployment("behind-held").annotation(AFTER, "deployment/held"), Reason::WaitingForWorkload),
+        (deployment("never").annotation(WINDOW, "0 0 30 2 *"), Reason::OutsideWindow),
+        (deployment("paused"), Reason::PausedByUser),
+        (stateful_set("manual").strategy("OnDelete"), Reason::ManualRollout),
+        (stateful_set("partitioned").replicas(2).spec(partition), Reason::ManualRollout),
+        (report, Reason::WaitingForJob),
+    ];
+    let stuck = join_all(stuck.map(async |(manifest, reason)| (dev.add(manifest).await, reason))).await;
+    dev.patch(&ObjectRef::deployment("paused"), json!({"spec": {"paused": true}})).await;
+    dev.kubectl(&["create", "job", "running", "--from=cronjob/report"]).await.success();
+    let (healthy, web) = tokio::join!(dev.add(deployment("healthy")), production.add(deployment("web")));
+
+    dev.edit("new").await;
+    production.edit("new").await;
+
+    production.assert_reloads_once(&web, "new").await;
+    assert!(dev.finished(&healthy).await < production.began(&web).await);
+    assert_eq!(dev.status(&sick).await.phase, Phase::RollingOut);
+    for (workload, reason) in &stuck {
+        dev.wait_reason(workload, *reason).await;
+    }
+}
+
+#[tokio::test]
+async fn the_failure_of_a_workload_that_was_unhealthy_halts_no_later_stage() {
+    let (dev, production) = (Site::in_stage("1").await, Site::in_stage("2").await);
+    let _operator = operator([&dev, &production]).args(&["--halt-after-failures=1"]).start().await;
+    dev.kubelet().never_ready_if(|_| true);
+    production.kubelet().release();
+    let sick = dev.create(deployment("sick").auto().env_from(&dev.ca)).await;
+    dev.wait_baseline(&sick, &[&dev.ca]).await;
+    let web = production.add(deployment("web")).await;
+    dev.edit("bad").await;
+    dev.wait_reason(&sick, Reason::RolloutFailed).await;
+
+    production.edit("bad").await;
+
+    production.assert_reloads_once(&web, "bad").await;
+}
+
+#[tokio::test]
+async fn a_release_lets_one_workload_go_and_a_hold_on_the_one_that_they_wait_for_lets_the_rest() {
+    let (dev, production) = (Site::new(&[(STAGE, "1"), (WINDOW, LEAP_DAY)]).await, Site::in_stage("2").await);
+    let _operator = operator([&dev, &production]).start().await;
+    let (slow, urgent, web) = tokio::join!(
+        dev.add(deployment("slow")),
+        production.add(deployment("urgent")),
+        production.add(deployment("web"))
+    );
+    dev.edit("new").await;
+    production.edit("new").await;
+    production.assert_waits(&urgent, Reason::WaitingForStage, "deployment-slow").await;
+
+    production.release(&urgent).await;
+
+    production.assert_reloads_once(&urgent, "new").await;
+    production.assert_waits(&web, Reason::WaitingForStage, "deployment-slow").await;
+    dev.annotate(&slow, HOLD, "true").await;
+    production.assert_reloads_once(&web, "new").await;
+    assert_eq!(dev.rollouts(&slow).await, 0);
+}
+
+#[tokio::test]
+async fn a_wait_ends_when_either_namespace_loses_its_stage_or_the_lower_workload_goes() {
+    let ends_by = async |end: &str| {
+        let (dev, production) = (Site::in_stage("1").await, Site::in_stage("2").await);
+        let _operator = operator([&dev, &production]).start().await;
+        let (slow, web) = tokio::join!(dev.add(deployment("slow")), production.add(deployment("web")));
+        dev.kubelet().hold();
+        dev.edit("new").await;
+        production.edit("new").await;
+        production.assert_waits(&web, Reason::WaitingForStage, "deployment-slow").await;
+
+        match end {
+            "dev leaves" => dev.configure(STAGE, None).await,
+            "production leaves" => production.configure(STAGE, None).await,
+            _ => dev.delete(&slow).await,
+        }
+
+        production.assert_reloads_once(&web, "new").await;
+    };
+    join_all(["dev leaves", "production leaves", "the workload goes"].map(ends_by)).await;
+}
+
+#[tokio::test]
+async fn after_downtime_production_waits_until_dev_has_been_read_and_has_finished() {
+    let (production, dev) = (Site::in_stage("2").await, Site::in_stage("1").await);
+    let mut operator = operator([&production, &dev]).args(&["--debounce=0s"]).start().await;
+    tokio::join!(dev.add(deployment("web")), production.add(deployment("web")));
+    let web = ObjectRef::deployment("web");
+    operator.terminate().await;
+    dev.edit("new").await;
+    production.edit("new").await;
+
+    let name = dev.namespace().to_owned();
+    let of_dev = Match::request(Verb::List, "configmaps").when(move |request| request.namespace == name);
+    let slow_list = operator.proxy().inject(of_dev, Fault::HoldBefore);
+    operator.spawn();
+    slow_list.reached().await;
+    operator.wait_leading().await;
+    operator.wait_idle().await;
+    slow_list.release();
+
+    production.assert_reloads_once(&web, "new").await;
+    dev.assert_reloads_once(&web, "new").await;
+    assert!(dev.finished(&web).await < production.began(&web).await);
+}
