@@ -1,4 +1,4 @@
-//! The annotations that users put on workloads.
+//! The annotations that users put on workloads and Namespaces.
 
 use std::fmt;
 
@@ -36,4 +36,19 @@ annotations! {
     HOLD = "reloader.rs/hold": "true";
     WINDOW = "reloader.rs/window": "*/5 * * * *";
     WINDOW_DURATION = "reloader.rs/window-duration": "60s";
+    NO_WINDOW = "reloader.rs/window": "always";
+    NO_COOLDOWN = "reloader.rs/cooldown": "0s";
+    LONG_PAUSE = "deployment.reloader.stakater.com/pause-period": "300s";
+    LONG_TIMEOUT = "reloader.rs/rollout-timeout": "300s";
+    SOAK = "reloader.rs/soak": "10s";
+    AFTER_0 = "reloader.rs/after": "deployment/app-0";
+    AFTER_1 = "reloader.rs/after": "deployment/app-1";
+    AFTER_2 = "reloader.rs/after": "deployment/app-2";
+    AFTER_0_AND_1 = "reloader.rs/after": "deployment/app-0, deployment/app-1";
+    ENFORCE = "reloader.rs/enforce": "window, cooldown";
+    CAP_1 = "reloader.rs/max-concurrent-rollouts": "1";
+    CAP_2 = "reloader.rs/max-concurrent-rollouts": "2";
+    STAGE_1 = "reloader.rs/stage": "1";
+    STAGE_2 = "reloader.rs/stage": "2";
+    STAGE_3 = "reloader.rs/stage": "3";
 }

@@ -4,7 +4,7 @@
 
 use std::fmt;
 
-use crate::annotations::Annotation;
+use crate::annotations::{AUTO, Annotation};
 
 #[derive(Clone, Debug)]
 pub struct History {
@@ -16,18 +16,37 @@ pub struct History {
 pub struct Setup {
     pub kind: Kind,
     pub flags: Flags,
+    /// The annotations of each Namespace.
+    pub namespaces: Vec<Vec<Annotation>>,
     pub apps: Vec<Shape>,
+}
+
+impl Setup {
+    /// With one plain namespace.
+    pub fn new(kind: Kind, flags: Flags, apps: Vec<Shape>) -> Self {
+        Self { kind, flags, namespaces: vec![Vec::new()], apps }
+    }
 }
 
 /// The kind of all the workloads.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Deployment,
+    StatefulSet,
+    /// An Argo Rollout.
+    Rollout,
     CronJob,
     Job,
 }
 
-/// The operator's flags.
+impl Kind {
+    /// Whether a controller replaces its pods when its template changes.
+    pub fn rolls_out(self) -> bool {
+        !matches!(self, Self::CronJob | Self::Job)
+    }
+}
+
+/// The operator's flags and rights.
 #[derive(Clone, Copy, Debug)]
 pub struct Flags {
     /// The default marker is an annotation, not an environment variable.
@@ -39,6 +58,8 @@ pub struct Flags {
     pub webhook: bool,
     pub max_concurrent_rollouts: Option<usize>,
     pub halt_after_failures: Option<usize>,
+    pub stage: Option<i64>,
+    pub may_read_pods: bool,
 }
 
 impl Flags {
@@ -51,6 +72,8 @@ impl Flags {
         webhook: false,
         max_concurrent_rollouts: None,
         halt_after_failures: None,
+        stage: None,
+        may_read_pods: true,
     };
 
     /// The fields, each as `name: value`.
@@ -64,21 +87,10 @@ impl Flags {
 impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const MAX_WIDTH: usize = 120;
-        let usual = Flags::USUAL.fields();
-        let mut flags = self.setup.flags.fields();
-        flags.retain(|field| !usual.contains(field));
-        if flags.is_empty() {
-            writeln!(f, "    let flags = Flags::USUAL;")?;
-        } else {
-            writeln!(f, "    let flags = Flags {{ {}, ..Flags::USUAL }};", flags.join(", "))?;
-        }
-        writeln!(f, "    let apps = vec![")?;
-        for Shape { annotations, replicas, names_keys, gives_up } in &self.setup.apps {
-            let annotations = format!("annotations: vec!{annotations:?}");
-            writeln!(
-                f,
-                "        Shape {{ {annotations}, replicas: {replicas}, names_keys: {names_keys}, gives_up: {gives_up} }},"
-            )?;
+        let flags = literal("Flags", self.setup.flags.fields(), &Flags::USUAL.fields(), "Flags::USUAL");
+        writeln!(f, "    let flags = {flags};\n    let apps = vec![")?;
+        for shape in &self.setup.apps {
+            writeln!(f, "        {},", literal("Shape", shape.fields(), &Shape::usual().fields(), "Shape::usual()"))?;
         }
         writeln!(f, "    ];\n    #[rustfmt::skip]\n    let events = vec![")?;
         let mut line = String::new();
@@ -91,7 +103,13 @@ impl fmt::Display for History {
             line += &event;
         }
         writeln!(f, "       {line}\n    ];")?;
-        write!(f, "    check(Setup {{ kind: {:?}, flags, apps }}, events);", self.setup.kind)
+        let Setup { kind, namespaces, .. } = &self.setup;
+        if namespaces == &[Vec::new()] {
+            return write!(f, "    check(Setup::new({kind:?}, flags, apps), events);");
+        }
+        let namespaces: Vec<_> = namespaces.iter().map(|annotations| format!("vec!{annotations:?}")).collect();
+        writeln!(f, "    let namespaces = vec![{}];", namespaces.join(", "))?;
+        write!(f, "    check(Setup {{ kind: {kind:?}, flags, namespaces, apps }}, events);")
     }
 }
 
@@ -101,22 +119,66 @@ pub enum Watch {
     Secrets,
     Workloads,
     States,
+    Namespaces,
+    /// It runs only while the operator asks for it, and has no list of its own.
+    Pods,
 }
 
-pub const WATCHES: [Watch; 4] = [Watch::ConfigMaps, Watch::Secrets, Watch::Workloads, Watch::States];
+pub const WATCHES: [Watch; 6] =
+    [Watch::Namespaces, Watch::ConfigMaps, Watch::Secrets, Watch::Workloads, Watch::States, Watch::Pods];
 
 /// A workload as its user writes it.
 #[derive(Clone, Debug)]
 pub struct Shape {
     pub annotations: Vec<Annotation>,
+    pub namespace: usize,
     pub replicas: usize,
     /// Its pods name the keys that they use, at first only one of each source.
     pub names_keys: bool,
     /// Its controller reports a rollout that is stuck as failed.
     pub gives_up: bool,
+    /// Its pods run on for a few seconds after they are deleted.
+    pub lingers: bool,
+    /// A CronJob's concurrencyPolicy is `Forbid`.
+    pub forbids_overlap: bool,
 }
 
-/// The numbers are those of a source or a workload, unless they say otherwise.
+impl Shape {
+    pub fn usual() -> Self {
+        Self {
+            annotations: vec![AUTO],
+            namespace: 0,
+            replicas: 2,
+            names_keys: false,
+            gives_up: false,
+            lingers: false,
+            forbids_overlap: false,
+        }
+    }
+
+    /// The fields, each as `name: value`.
+    fn fields(&self) -> Vec<String> {
+        let Self { annotations, namespace, replicas, names_keys, gives_up, lingers, forbids_overlap } = self;
+        vec![
+            format!("annotations: vec!{annotations:?}"),
+            format!("namespace: {namespace}"),
+            format!("replicas: {replicas}"),
+            format!("names_keys: {names_keys}"),
+            format!("gives_up: {gives_up}"),
+            format!("lingers: {lingers}"),
+            format!("forbids_overlap: {forbids_overlap}"),
+        ]
+    }
+}
+
+/// A struct as it is written in a test: the fields that differ from the usual ones, and then `rest`.
+fn literal(name: &str, mut fields: Vec<String>, usual: &[String], rest: &str) -> String {
+    fields.retain(|field| !usual.contains(field));
+    if fields.is_empty() { rest.to_owned() } else { format!("{name} {{ {}, ..{rest} }}", fields.join(", ")) }
+}
+
+/// The numbers are those of a source or a workload, unless they say otherwise. Those of the sources count on through
+/// the namespaces.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Event {
     /// Sets a key, or removes it if the value is 0. Creates the source if need be.
@@ -137,7 +199,18 @@ pub enum Event {
         source: usize,
         value: u8,
     },
+    /// A replicator writes the source's content to its copy in the namespace `to`.
+    Replicate {
+        source: usize,
+        to: usize,
+    },
+    /// Sets the annotation on the Namespace with this number, or removes it if it has this value.
+    AnnotateNamespace(usize, Annotation),
 
+    /// `kubectl apply` of a manifest that has not changed.
+    Apply(usize),
+    /// A StatefulSet's partition goes from 0 to 1, or back.
+    Partition(usize),
     /// A new image.
     Deploy(usize),
     /// `kubectl rollout undo`.
@@ -159,7 +232,12 @@ pub enum Event {
     Delete(usize),
     /// A user deletes the Job, if it has just been replaced and its stand-in is still there.
     DeleteReplacement(usize),
+    /// The oldest pod is deleted.
     LosePod(usize),
+    /// The newest pod that runs crashes, and not because of its content.
+    CrashPod(usize),
+    /// A user deletes the pods that have read content on which they crash.
+    DeleteBrokenPods(usize),
     /// An admission webhook starts or stops refusing the operator's actions on the workload.
     Refuse(usize),
     /// An admission webhook starts or stops changing the operator's patches of the template.
@@ -191,7 +269,7 @@ pub enum Event {
     Lag(Role, Watch),
     /// The watch delivers one event, even if it lags.
     Trickle(Role, Watch),
-    /// The watch expires, and the replica lists again.
+    /// The watch expires or breaks, and the replica lists again.
     Relist(Role, Watch),
     /// This happens to the request after so many others.
     Fail(Fault, usize),
@@ -236,11 +314,20 @@ pub enum Mutation {
 }
 
 impl Event {
-    /// Whether it is done to this workload or its state, or to a source.
-    pub fn concerns(&self, workload: usize) -> bool {
+    /// Whether it writes a source's data or labels, and does nothing else.
+    pub fn is_edit(&self) -> bool {
+        use Event::*;
+        matches!(self, Edit { .. } | Undo(_) | Label(_) | DeleteSource(_) | Replicate { .. })
+    }
+
+    /// Whether it is done to this workload, its state or its Namespace, or to any source.
+    pub fn concerns(&self, workload: usize, namespace: usize) -> bool {
         use Event::*;
         match *self {
-            Edit { .. } | Undo(_) | Label(_) | DeleteSource(_) | Ignore(_) | EditAndUnignore { .. } => true,
+            _ if self.is_edit() => true,
+            Ignore(_) | EditAndUnignore { .. } => true,
+            AnnotateNamespace(number, _) => number == namespace,
+            Apply(app) | Partition(app) | CrashPod(app) | DeleteBrokenPods(app) => app == workload,
             Deploy(app) | Rollback(app) | Replace(app) | ToggleSource(app) | ToggleKey(app) => app == workload,
             Annotate(app, _) | Pause(app) | Resume(app) | InheritPause(app) => app == workload,
             Create(app) | Delete(app) | DeleteReplacement(app) | LosePod(app) | Refuse(app) => app == workload,

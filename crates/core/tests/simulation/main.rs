@@ -10,24 +10,30 @@
 //! ones after it. A failure is shrunk, and printed with every request that was made.
 
 mod annotations;
+mod client;
+mod clock;
 mod cluster;
 mod history;
 mod host;
+mod objects;
 mod promises;
+mod remedies;
 mod replica;
 mod report;
 mod scenarios;
 mod shrink;
 mod stored;
 mod stories;
+mod watches;
 mod world;
+mod writes;
 
 use std::{env, ops::Range, thread};
 
 use strum::VariantArray;
 
 use self::{
-    promises::{Broken, Check, Tally},
+    promises::{Broken, Check, Situation, Tally},
     report::Played,
     scenarios::{Scenario, generate},
 };
@@ -39,7 +45,8 @@ const MIN_ARMED: u64 = 5;
 
 /// The reasons that some status of the default run must give.
 const EXPECTED_REASONS: &str = "Reloaded Absorbed Notified Skipped Debouncing Cooldown OutsideWindow Held Flapping \
-    Queued Halted Paused PausedByUser ReloadFail RolloutFailed RolloutTimedOut Reverted";
+    Queued Halted Paused PausedByUser ReloadFail RolloutFailed RolloutTimedOut Reverted Soaking ManualRollout \
+    WaitingForStage WaitingForWorkload WaitingForJob";
 
 fn variable(name: &str) -> Option<u64> {
     env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number, not {text:?}")))
@@ -97,6 +104,9 @@ fn the_promises_hold_in_random_histories() {
     if runs >= RUNS {
         let idle: Vec<_> = Check::VARIANTS.iter().filter(|check| tally.times_armed(**check) < MIN_ARMED).collect();
         assert!(idle.is_empty(), "armed fewer than {MIN_ARMED} times: {idle:?}");
+        let is_rare = |situation: &&Situation| tally.situations.get(situation) < Some(&MIN_ARMED);
+        let rare: Vec<_> = Situation::VARIANTS.iter().filter(is_rare).collect();
+        assert!(rare.is_empty(), "fewer than {MIN_ARMED} histories led to {rare:?}");
         let unseen: Vec<_> = EXPECTED_REASONS.split(' ').filter(|reason| !tally.reasons.contains_key(reason)).collect();
         assert!(unseen.is_empty(), "no history led to {unseen:?}");
     }

@@ -4,37 +4,46 @@
 
 mod allowances;
 mod baseline;
+mod calm;
 mod extra;
+mod failures;
+mod fresh;
 mod gate;
 mod honest;
 mod jobs;
 mod missed;
 mod needless;
+mod order;
+mod queue;
 mod record;
 mod settled;
+mod situations;
+mod stages;
 mod tally;
 mod waits;
 mod workload;
 
-use self::workload::WorkloadChecks;
+use reloader_api::Method;
+use strum::VariantArray;
+
+use self::{queue::Queue, workload::WorkloadChecks};
 pub use self::{
     record::{Before, Delivery, Request},
+    situations::Situation,
     tally::{Broken, Check, Tally, Verdict, broken},
 };
-use crate::{
-    cluster::{Cluster, Watches, Write},
-    history::Event,
-};
+use crate::{cluster::Cluster, history::Event, watches::Watches, writes::Write};
 
 pub struct Promises {
     pub tally: Tally,
     workloads: Vec<WorkloadChecks>,
+    queue: Queue,
 }
 
 impl Promises {
     pub fn new(cluster: &Cluster) -> Self {
         let workloads = (0..cluster.apps.len()).map(|app| WorkloadChecks::new(cluster, app)).collect();
-        Self { tally: Tally::default(), workloads }
+        Self { tally: Tally::default(), workloads, queue: Queue::new(cluster) }
     }
 
     /// The reloads that have reached the workload since a user created it.
@@ -51,11 +60,12 @@ impl Promises {
             self.workloads[app] = WorkloadChecks::new(cluster, app);
         }
         for (app, checks) in self.workloads.iter_mut().enumerate() {
-            if event.concerns(app) {
+            checks.halt.on_event(event);
+            if event.concerns(app, cluster.apps[app].shape.namespace) {
                 checks.on_event(cluster, &self.tally, event, &before[app], replicas);
                 checks.on_pods(cluster, &self.tally);
             } else if event == Event::Collect && cluster.apps[app].state.is_none() {
-                checks.check_state_deletion(cluster, &self.tally, &before[app], cluster.version, replicas)?;
+                checks.check_state_deletion(cluster, &self.tally, &before[app], None, replicas)?;
             }
         }
         Ok(())
@@ -84,17 +94,44 @@ impl Promises {
             *self.tally.reasons.entry(status.reason.into()).or_default() += 1;
         }
         let deliveries = self.deliveries(app).len();
+        let intents = self.workloads[app].record.intents.len();
         self.workloads[app].on_write(cluster, &self.tally, request, replicas)?;
+        if self.workloads[app].record.intents.len() > intents {
+            self.check_turn(cluster, app)?;
+        }
         if self.deliveries(app).len() > deliveries {
             let gates: Vec<_> = self.workloads.iter().map(|checks| &checks.gate).collect();
-            gate::check(cluster, &gates, &self.tally)?;
+            gate::check(cluster, app, &gates, &self.tally)?;
         }
         Ok(())
     }
 
+    /// Checks that the intent which has just been stored had no other workload to wait for.
+    fn check_turn(&self, cluster: &Cluster, app: usize) -> Verdict {
+        let peers: Vec<_> = self.workloads.iter().map(|checks| checks.as_peer(cluster, &self.tally)).collect();
+        let context = peers[app].context;
+        let intent = context.record.intents.last().unwrap();
+        if intent.method == Method::Notify || context.record.released.contains(&intent.id) {
+            return Ok(());
+        }
+        stages::check_intent(context, intent, &peers)?;
+        order::check_intent(context, app, intent, &peers)
+    }
+
     /// The leader has heard of everything and has nothing to do.
     pub fn on_idle(&mut self, cluster: &Cluster, standby_is_current: bool) -> Verdict {
+        for situation in Situation::VARIANTS {
+            if (0..cluster.apps.len()).any(|app| situation.applies_to(cluster, app)) {
+                self.tally.situations.insert(*situation, 1);
+            }
+        }
+        self.queue.check_idle(cluster, &self.tally)?;
         self.workloads.iter_mut().try_for_each(|checks| checks.on_idle(cluster, &self.tally, standby_is_current))
+    }
+
+    /// The content has been fixed, and users have yet to delete any pod.
+    pub fn check_recovery(&self, cluster: &Cluster) -> Verdict {
+        self.workloads.iter().try_for_each(|checks| checks.check_recovery(cluster, &self.tally))
     }
 
     /// Judges a cluster that has had all the time it needs.

@@ -16,6 +16,7 @@ use reloader_core::{
     cache::Cache,
     host::{ErrorKind, Reply, RequestError},
     index::Index,
+    pods::{PodEvent, PodWatch},
     run::{Ending, Memory},
     snapshot::Snapshot,
     state::Key,
@@ -23,9 +24,14 @@ use reloader_core::{
 };
 
 use crate::{
-    cluster::{Cluster, Sender, Verb, Version, Watches, Write, requests::Client, whole_seconds},
+    client::Client,
+    clock::{Version, whole_seconds},
+    cluster::Cluster,
     history::{Fault, WATCHES, Watch},
     host::{Process, Progress, SteppedRun},
+    objects::{Object, Verb},
+    watches::Watches,
+    writes::{Sender, Write},
 };
 
 const BACKOFF: SignedDuration = SignedDuration::from_secs(4);
@@ -43,8 +49,8 @@ pub struct Replica {
     /// Keys that wait for their timer, whatever happens meanwhile.
     backing_off: BTreeSet<Key>,
     memories: BTreeMap<Key, Memory>,
-    /// The version at which each key last listed its pods.
-    pod_watches: BTreeMap<Key, Version>,
+    /// The watch of pods that runs.
+    pod_watch: Option<PodWatch>,
 }
 
 /// A run that has a request to make, or waits for the reply.
@@ -79,7 +85,7 @@ impl Replica {
             queue: Vec::new(),
             backing_off: BTreeSet::new(),
             memories: BTreeMap::new(),
-            pod_watches: BTreeMap::new(),
+            pod_watch: None,
         };
         replica.update(|index| index.set_digest_key(client.digest_key.clone()));
         for watch in WATCHES {
@@ -96,6 +102,9 @@ impl Replica {
     }
 
     pub fn relist(&mut self, cluster: &Cluster, watch: Watch) {
+        if watch == Watch::Pods {
+            return self.break_pod_watch();
+        }
         let feed = self.client.feed(watch);
         let objects = self.watches.list(cluster, watch).iter().map(|object| self.client.project(object)).collect();
         self.update(|index| {
@@ -106,6 +115,9 @@ impl Replica {
 
     /// Takes in the watch's next event. Returns whether there was one.
     pub fn receive(&mut self, cluster: &Cluster, watch: Watch) -> bool {
+        if watch == Watch::Pods {
+            return self.receive_pod(cluster);
+        }
         let Some((verb, object)) = self.watches.next_event(cluster, watch) else { return false };
         let feed = self.client.feed(watch);
         let object = self.client.project(object);
@@ -114,6 +126,43 @@ impl Replica {
             _ => index.applied(&feed, object, *verb == Verb::Added),
         });
         true
+    }
+
+    /// Starts or stops the watch of pods, as the cache asks.
+    fn update_pod_watch(&mut self) {
+        let wanted = self.process.cache.borrow().pod_watches().next().cloned();
+        if wanted != self.pod_watch
+            && let Some(watch) = &wanted
+        {
+            self.watches.delivered[Watch::Pods] = watch.from;
+        }
+        self.pod_watch = wanted;
+    }
+
+    fn break_pod_watch(&mut self) {
+        self.update_pod_watch();
+        if let Some(watch) = &self.pod_watch {
+            self.process.cache.borrow_mut().pod_watch_failed(watch);
+        }
+    }
+
+    fn receive_pod(&mut self, cluster: &Cluster) -> bool {
+        self.update_pod_watch();
+        if self.pod_watch.is_none() {
+            return false;
+        }
+        let Some((verb, Object::Pod(pod))) = self.watches.next_event(cluster, Watch::Pods) else { return false };
+        let event = match verb {
+            Verb::Added => PodEvent::Added,
+            Verb::Modified => PodEvent::Modified,
+            Verb::Deleted => PodEvent::Deleted,
+        };
+        self.process.cache.borrow_mut().pod_changed(event, &self.client.observe(pod));
+        true
+    }
+
+    pub fn follows_pods(&self) -> bool {
+        self.process.cache.borrow().pod_watches().next().is_some()
     }
 
     pub fn catch_up(&mut self, cluster: &Cluster) {
@@ -125,7 +174,7 @@ impl Replica {
     pub fn receive_bookmarks(&mut self, cluster: &Cluster) {
         self.catch_up(cluster);
         for watch in WATCHES {
-            if !self.watches.lags(watch) {
+            if watch != Watch::Pods && !self.watches.lags(watch) {
                 let feed = self.client.feed(watch);
                 self.update(|index| {
                     index.bookmark(&feed, cluster.version);
@@ -158,7 +207,7 @@ impl Replica {
         self.timers.clear();
         self.backing_off.clear();
         self.memories.clear();
-        self.pod_watches.clear();
+        self.process.cache.borrow_mut().end_term();
     }
 
     /// Whether some work has failed, and waits to be tried again.
@@ -199,9 +248,6 @@ impl Replica {
         if fault.is_some() {
             reply = timed_out();
         }
-        if matches!(reply, Ok(Reply::Pods(..))) {
-            self.pod_watches.insert(next.snapshot.key.clone(), cluster.version);
-        }
         let sent = Sent { sender: next.sender, write, description };
         next.reply = Some(reply);
         self.runs.push_back(next);
@@ -219,17 +265,13 @@ impl Replica {
         let dirty = self.update(Index::take_dirty);
         let due = self.timers.extract_if(.., |_, time| *time <= cluster.now).map(|(key, _)| key);
         let due = due.inspect(|key| _ = self.backing_off.remove(key));
-        let pods_changed =
-            |key: &Key, listed: &mut Version| cluster.apps[self.client.app_of(key)].pods_version > *listed;
-        let woken = self.pod_watches.extract_if(.., pods_changed).map(|(key, _)| key);
-        self.queue.extend(dirty.into_iter().chain(due).chain(woken));
+        self.queue.extend(dirty.into_iter().chain(due));
         for key in std::mem::take(&mut self.queue) {
             if self.runs.iter().any(|other| other.snapshot.key == key) {
                 if !self.queue.contains(&key) {
                     self.queue.push(key);
                 }
             } else if !self.backing_off.contains(&key) {
-                self.pod_watches.remove(&key);
                 let sender = Sender::new(self.process.number, &self.watches, cluster);
                 let mut run =
                     SteppedRun::new(&self.process, key.clone(), self.memories.remove(&key).unwrap_or_default());

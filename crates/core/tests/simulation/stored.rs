@@ -29,9 +29,9 @@ fn check(setup: Setup, events: Vec<Event>) {
 fn an_undone_edit_behind_a_new_leaders_watch() {
     let flags = Flags { max_concurrent_rollouts: Some(1), ..Flags::USUAL };
     let apps = vec![
-        Shape { annotations: vec![AUTO], replicas: 1, names_keys: false, gives_up: true },
-        Shape { annotations: vec![AUTO, EVICT], replicas: 1, names_keys: false, gives_up: true },
-        Shape { annotations: vec![AUTO, PAUSE], replicas: 2, names_keys: false, gives_up: false },
+        Shape { replicas: 1, gives_up: true, ..Shape::usual() },
+        Shape { annotations: vec![AUTO, EVICT], replicas: 1, gives_up: true, ..Shape::usual() },
+        Shape { annotations: vec![AUTO, PAUSE], ..Shape::usual() },
     ];
     #[rustfmt::skip]
     let events = vec![
@@ -46,7 +46,7 @@ fn an_undone_edit_behind_a_new_leaders_watch() {
         Edit { source: 1, key: 0, value: 3 }, Pass(70000), Pass(400), Run(2000), Create(2), Work(9),
         Edit { source: 2, key: 0, value: 1 }, Pass(0), Work(7), Run(2000), Control(0, 1), Pass(3000), Create(0),
     ];
-    check(Setup { kind: Deployment, flags, apps }, events);
+    check(Setup::new(Deployment, flags, apps), events);
 }
 
 /// An intent is past its deadline, and the reply to its patch is lost. It must keep its slot.
@@ -59,11 +59,7 @@ fn an_overdue_intent_whose_reply_is_lost() {
         halt_after_failures: Some(2),
         ..Flags::USUAL
     };
-    let apps = vec![
-        Shape { annotations: vec![AUTO], replicas: 1, names_keys: false, gives_up: false },
-        Shape { annotations: vec![AUTO], replicas: 2, names_keys: false, gives_up: false },
-        Shape { annotations: vec![AUTO], replicas: 2, names_keys: false, gives_up: false },
-    ];
+    let apps = vec![Shape { replicas: 1, ..Shape::usual() }, Shape::usual(), Shape::usual()];
     #[rustfmt::skip]
     let events = vec![
         Run(1000), Renew, Pass(3000), Failover, Work(4), Edit { source: 0, key: 0, value: 2 },
@@ -74,14 +70,14 @@ fn an_overdue_intent_whose_reply_is_lost() {
         Freeze(3000), Renew, Edit { source: 0, key: 0, value: 9 }, Edit { source: 1, key: 1, value: 1 }, Failover,
         Work(1), Renew, Failover, Pass(400), Failover, Control(1, 3),
     ];
-    check(Setup { kind: Deployment, flags, apps }, events);
+    check(Setup::new(Deployment, flags, apps), events);
 }
 
 /// A user skips a reload whose source has been deleted meanwhile.
 #[test]
 fn a_skip_of_a_deleted_source() {
     let flags = Flags { annotation_markers: true, debounce_seconds: 0, ..Flags::USUAL };
-    let apps = vec![Shape { annotations: vec![AUTO], replicas: 2, names_keys: false, gives_up: true }];
+    let apps = vec![Shape { gives_up: true, ..Shape::usual() }];
     #[rustfmt::skip]
     let events = vec![
         Run(1000), Renew, Work(4), Work(5), Edit { source: 2, key: 0, value: 0 }, Pass(0), Work(5), Work(9),
@@ -92,14 +88,14 @@ fn a_skip_of_a_deleted_source() {
         Fail(Dropped, 3), Probe(0), Fail(ReplyLost, 4), Run(3000), Run(25000), Rollback(0), Fail(ReplyLost, 4),
         Edit { source: 2, key: 0, value: 2 }, Edit { source: 1, key: 0, value: 2 }, Pass(0), Work(4),
     ];
-    check(Setup { kind: Deployment, flags, apps }, events);
+    check(Setup::new(Deployment, flags, apps), events);
 }
 
 /// A Job's state is lost during its replacement, and the new leader has not seen the stand-in.
 #[test]
 fn a_jobs_state_lost_behind_a_new_leaders_watch_of_jobs() {
     let flags = Flags { annotation_markers: true, debounce_seconds: 0, ..Flags::USUAL };
-    let apps = vec![Shape { annotations: vec![AUTO], replicas: 1, names_keys: false, gives_up: true }];
+    let apps = vec![Shape { replicas: 1, gives_up: true, ..Shape::usual() }];
     #[rustfmt::skip]
     let events = vec![
         Run(1000), Renew, Usurp(1), Edit { source: 2, key: 0, value: 2 }, Pass(0), Work(5), Lag(Standby, Workloads),
@@ -111,14 +107,14 @@ fn a_jobs_state_lost_behind_a_new_leaders_watch_of_jobs() {
         Work(1), Lag(Standby, ConfigMaps), Control(0, 1), Work(4), Run(70000), Renew, Renew, Renew, Usurp(5), Undo(1),
         Edit { source: 0, key: 0, value: 3 },
     ];
-    check(Setup { kind: Job, flags, apps }, events);
+    check(Setup::new(Job, flags, apps), events);
 }
 
 /// A new workload loses its state before the Lease says that it had one.
 #[test]
 fn a_state_lost_before_the_watermark_covers_its_workload() {
     let flags = Flags { annotation_markers: true, debounce_seconds: 0, ..Flags::USUAL };
-    let apps = vec![Shape { annotations: vec![AUTO], replicas: 2, names_keys: false, gives_up: false }];
+    let apps = vec![Shape::usual()];
     #[rustfmt::skip]
     let events = vec![
         Run(1000), Renew, Annotate(0, ANNOTATIONS), Release(0), Edit { source: 0, key: 0, value: 0 }, Run(2000),
@@ -131,14 +127,14 @@ fn a_state_lost_before_the_watermark_covers_its_workload() {
         Edit { source: 1, key: 0, value: 2 }, Create(0), Pass(400), Work(7), Probe(0), Work(9), Refuse(0), Run(1000),
         Work(1), Edit { source: 0, key: 0, value: 1 }, Pass(0), Freeze(2000), Work(6), DeleteState(0), RotateKey,
     ];
-    check(Setup { kind: CronJob, flags, apps }, events);
+    check(Setup::new(CronJob, flags, apps), events);
 }
 
 /// A Job's state is lost while the old leader's delete of the Job is on its way.
 #[test]
 fn a_jobs_state_lost_while_a_deposed_leader_deletes_the_job() {
     let flags = Flags { annotation_markers: true, ..Flags::USUAL };
-    let apps = vec![Shape { annotations: vec![AUTO], replicas: 2, names_keys: false, gives_up: false }];
+    let apps = vec![Shape::usual()];
     #[rustfmt::skip]
     let events = vec![
         Freeze(25000), Edit { source: 2, key: 0, value: 1 }, Pass(0), Freeze(2000), Work(6),
@@ -152,7 +148,7 @@ fn a_jobs_state_lost_while_a_deposed_leader_deletes_the_job() {
         Freeze(2000), Work(3), Work(2), Usurp(6), Usurp(5), Edit { source: 1, key: 0, value: 2 },
         Edit { source: 1, key: 0, value: 3 }, Freeze(0), Control(0, 3), Edit { source: 2, key: 1, value: 0 },
     ];
-    check(Setup { kind: Job, flags, apps }, events);
+    check(Setup::new(Job, flags, apps), events);
 }
 
 /// A source that a pattern matches is deleted just after the workload is created. The standby sees the two in the other
@@ -160,7 +156,7 @@ fn a_jobs_state_lost_while_a_deposed_leader_deletes_the_job() {
 #[test]
 fn a_matched_source_deleted_just_after_the_workloads_creation() {
     let flags = Flags { debounce_seconds: 0, reload_on_create: true, reload_on_delete: true, ..Flags::USUAL };
-    let apps = vec![Shape { annotations: vec![NAMED, NAMED_SECRET], replicas: 2, names_keys: false, gives_up: true }];
+    let apps = vec![Shape { annotations: vec![NAMED, NAMED_SECRET], gives_up: true, ..Shape::usual() }];
     #[rustfmt::skip]
     let events = vec![
         Replace(0), Create(0), Undo(2), Trickle(Leader, States), Skip(0), Edit { source: 0, key: 0, value: 1 },
@@ -168,7 +164,7 @@ fn a_matched_source_deleted_just_after_the_workloads_creation() {
         Lag(Standby, States), Pass(25000), Edit { source: 1, key: 1, value: 2 }, Pass(0), Freeze(2000), Work(7),
         Replace(0), Label(0), Label(0), Run(0), Failover, Pass(3000),
     ];
-    check(Setup { kind: Deployment, flags, apps }, events);
+    check(Setup::new(Deployment, flags, apps), events);
 }
 
 /// An intent takes the place of a rollout that is failing, and then passes its own deadline.
@@ -181,10 +177,10 @@ fn an_overdue_intent_that_replaced_a_failing_rollout() {
         ..Flags::USUAL
     };
     let apps = vec![
-        Shape { annotations: vec![AUTO], replicas: 1, names_keys: false, gives_up: true },
-        Shape { annotations: vec![AUTO], replicas: 1, names_keys: false, gives_up: false },
-        Shape { annotations: vec![AUTO], replicas: 2, names_keys: false, gives_up: false },
-        Shape { annotations: vec![AUTO, EVICT], replicas: 2, names_keys: false, gives_up: true },
+        Shape { replicas: 1, gives_up: true, ..Shape::usual() },
+        Shape { replicas: 1, ..Shape::usual() },
+        Shape::usual(),
+        Shape { annotations: vec![AUTO, EVICT], gives_up: true, ..Shape::usual() },
     ];
     #[rustfmt::skip]
     let events = vec![
@@ -198,14 +194,14 @@ fn an_overdue_intent_that_replaced_a_failing_rollout() {
         Edit { source: 1, key: 0, value: 2 }, Pass(0), Freeze(2000), Work(4), Freeze(70000), Fail(Dropped, 1), Pass(0),
         Edit { source: 0, key: 0, value: 9 }, Run(2000), Pass(1000),
     ];
-    check(Setup { kind: Deployment, flags, apps }, events);
+    check(Setup::new(Deployment, flags, apps), events);
 }
 
 /// An eviction takes the place of an unfinished one, and is given up before it has finished.
 #[test]
 fn an_eviction_that_replaced_another_and_is_cut_short() {
     let flags = Flags { debounce_seconds: 0, ..Flags::USUAL };
-    let apps = vec![Shape { annotations: vec![AUTO, EVICT], replicas: 2, names_keys: false, gives_up: false }];
+    let apps = vec![Shape { annotations: vec![AUTO, EVICT], ..Shape::usual() }];
     #[rustfmt::skip]
     let events = vec![
         Run(1000), Renew, Relist(Standby, Secrets), DeleteSource(2), Relist(Standby, ConfigMaps), Pass(2000),
@@ -215,14 +211,14 @@ fn an_eviction_that_replaced_another_and_is_cut_short() {
         Failover, Pass(3000), Relist(Leader, Workloads), Control(0, 4), Fail(ReplyLost, 2), Replace(0),
         Fail(ReplyLost, 3), Fail(ReplyLost, 4), Annotate(0, NOTIFY), Fail(ReplyLost, 1), Control(0, 1), Replace(0),
     ];
-    check(Setup { kind: Deployment, flags, apps }, events);
+    check(Setup::new(Deployment, flags, apps), events);
 }
 
 /// A lagging watch shows a deploy only while pods are being evicted for a change that came after it.
 #[test]
 fn a_deploy_that_shows_late_during_the_eviction_for_a_later_change() {
     let flags = Flags::USUAL;
-    let apps = vec![Shape { annotations: vec![AUTO, EVICT], replicas: 2, names_keys: false, gives_up: true }];
+    let apps = vec![Shape { annotations: vec![AUTO, EVICT], gives_up: true, ..Shape::usual() }];
     #[rustfmt::skip]
     let events = vec![
         Run(1000), Renew, Control(0, 4), Restart, Run(0), Edit { source: 0, key: 0, value: 1 }, Pass(0), Work(1),
@@ -234,14 +230,14 @@ fn a_deploy_that_shows_late_during_the_eviction_for_a_later_change() {
         Work(5), Edit { source: 0, key: 1, value: 0 }, Pass(0), Work(7), Control(0, 2), Pass(1000),
         Trickle(Leader, Workloads), Fail(Dropped, 3), Edit { source: 0, key: 0, value: 1 }, Pass(70000),
     ];
-    check(Setup { kind: Deployment, flags, apps }, events);
+    check(Setup::new(Deployment, flags, apps), events);
 }
 
 /// A rollback takes the marker out before the state records it, and it is written again.
 #[test]
 fn a_marker_that_goes_in_again_after_a_rollback() {
     let flags = Flags { annotation_markers: true, ..Flags::USUAL };
-    let apps = vec![Shape { annotations: vec![AUTO], replicas: 1, names_keys: false, gives_up: false }];
+    let apps = vec![Shape { replicas: 1, ..Shape::usual() }];
     #[rustfmt::skip]
     let events = vec![
         Run(1000), Renew, Fail(ReplyLost, 2), Edit { source: 0, key: 0, value: 3 },
@@ -253,14 +249,14 @@ fn a_marker_that_goes_in_again_after_a_rollback() {
         Edit { source: 2, key: 1, value: 3 }, Pass(0), Work(2), Fail(ReplyLost, 0), Reinstall, Split,
         Edit { source: 0, key: 0, value: 3 }, Pass(2000), Work(1), Restart, Split,
     ];
-    check(Setup { kind: Deployment, flags, apps }, events);
+    check(Setup::new(Deployment, flags, apps), events);
 }
 
 /// The operator hears of two edits before it hears of the workload that was created ahead of them.
 #[test]
 fn two_edits_that_overtake_the_creation_of_the_workload() {
     let flags = Flags { webhook: true, ..Flags::USUAL };
-    let apps = vec![Shape { annotations: vec![AUTO], replicas: 1, names_keys: false, gives_up: true }];
+    let apps = vec![Shape { replicas: 1, gives_up: true, ..Shape::usual() }];
     #[rustfmt::skip]
     let events = vec![
         Run(1000), Renew, Create(0), Edit { source: 0, key: 0, value: 0 }, Edit { source: 0, key: 0, value: 1 },
@@ -269,7 +265,7 @@ fn two_edits_that_overtake_the_creation_of_the_workload() {
         Edit { source: 1, key: 0, value: 0 }, Fail(ReplyLost, 3), Edit { source: 0, key: 0, value: 0 }, Pass(0),
         Freeze(2000), Work(8), Fail(ReplyLost, 2), Deploy(0), Freeze(1000), Deploy(0),
     ];
-    check(Setup { kind: CronJob, flags, apps }, events);
+    check(Setup::new(CronJob, flags, apps), events);
 }
 
 /// A deleted source returns and is deleted again, and the new leader's watch stopped in between.
@@ -282,7 +278,7 @@ fn a_deleted_source_that_came_and_went_behind_a_new_leaders_watch() {
         reload_on_delete: true,
         ..Flags::USUAL
     };
-    let apps = vec![Shape { annotations: vec![AUTO], replicas: 2, names_keys: false, gives_up: true }];
+    let apps = vec![Shape { gives_up: true, ..Shape::usual() }];
     #[rustfmt::skip]
     let events = vec![
         Run(1000), Renew, Collect, Usurp(8), Edit { source: 0, key: 1, value: 3 }, RotateKey, Rollback(0), Work(4),
@@ -295,7 +291,7 @@ fn a_deleted_source_that_came_and_went_behind_a_new_leaders_watch() {
         Edit { source: 0, key: 1, value: 2 }, Pass(0), Work(4), Pass(3000), Trickle(Leader, States), Renew,
         DeleteSource(2), Renew, DeleteSource(1),
     ];
-    check(Setup { kind: Deployment, flags, apps }, events);
+    check(Setup::new(Deployment, flags, apps), events);
 }
 
 /// An edit comes before the first status, the source is then ignored, and pods start. One write takes the edit back and
@@ -303,10 +299,10 @@ fn a_deleted_source_that_came_and_went_behind_a_new_leaders_watch() {
 #[test]
 fn an_edit_that_removes_ignore_and_restores_content_from_before_the_first_status() {
     let flags = Flags::USUAL;
-    let apps = vec![Shape { annotations: vec![AUTO], replicas: 2, names_keys: false, gives_up: true }];
+    let apps = vec![Shape { gives_up: true, ..Shape::usual() }];
     #[rustfmt::skip]
     let events = vec![
         Edit { source: 1, key: 0, value: 0 }, Deploy(0), Ignore(1), Run(1000), EditAndUnignore { source: 1, value: 1 },
     ];
-    check(Setup { kind: Deployment, flags, apps }, events);
+    check(Setup::new(Deployment, flags, apps), events);
 }

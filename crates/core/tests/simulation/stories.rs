@@ -5,11 +5,11 @@ use reloader_api::{Phase, Reason};
 
 use crate::{
     annotations::{AUTO, Annotation, COOLDOWN, EVICT, HOLD, PAUSE, WINDOW, WINDOW_DURATION},
-    cluster::BAD,
     history::{
         Event::{self, *},
         Fault, Flags, Kind, Role, Setup, Shape, WATCHES, Watch,
     },
+    objects::BAD,
     world::World,
 };
 
@@ -30,9 +30,8 @@ impl Story {
     /// It begins one second after a full five minutes.
     fn begin(kind: Kind, flags: Flags, apps: usize, annotations: &[Annotation]) -> Self {
         let flags = Flags { rollout_timeout_seconds: 600, ..flags };
-        let shape =
-            Shape { annotations: [&[AUTO], annotations].concat(), replicas: 2, names_keys: false, gives_up: true };
-        let mut story = Self(World::new(&Setup { kind, flags, apps: vec![shape; apps] }));
+        let shape = Shape { annotations: [&[AUTO], annotations].concat(), gives_up: true, ..Shape::usual() };
+        let mut story = Self(World::new(&Setup::new(kind, flags, vec![shape; apps])));
         story.0.transcript = Some(Vec::new());
         story.then(&[Run(1000), Renew]);
         story
@@ -270,8 +269,8 @@ fn a_workload_created_while_the_operator_was_down_is_reloaded_only_for_a_later_e
 #[test]
 fn an_edit_that_waited_for_a_new_leaders_watch_goes_once_that_delivers_a_change_of_metadata() {
     let flags = Flags { annotation_markers: true, ..Flags::USUAL };
-    let apps = vec![Shape { annotations: vec![AUTO], replicas: 2, names_keys: false, gives_up: true }];
-    let mut story = Story(World::new(&Setup { kind: Kind::CronJob, flags, apps }));
+    let apps = vec![Shape { gives_up: true, ..Shape::usual() }];
+    let mut story = Story(World::new(&Setup::new(Kind::CronJob, flags, apps)));
     story.0.transcript = Some(Vec::new());
     story.then(&[Lag(Role::Standby, Watch::Secrets), Label(1), Pass(2000), Failover, config(2), Work(1)]);
     assert_eq!(story.settle().reloads(), 1);

@@ -3,14 +3,17 @@
 use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
-use reloader_api::ReloadStateStatus;
+use reloader_api::{Phase, ReloadStateStatus};
 
 use crate::{
-    annotations::HOLD,
-    cluster::{BAD, Cluster, KUBECTL, SOURCES, Watches, Write, requests::Client},
+    client::Client,
+    cluster::{App, Cluster},
     history::{Event, Fault, History, Role, Setup},
     promises::{Before, Check, Promises, Request, Verdict, broken},
+    remedies,
     replica::Replica,
+    watches::Watches,
+    writes::Write,
 };
 
 /// More moves than any burst of work takes.
@@ -18,6 +21,9 @@ const MAX_MOVES: usize = 3000;
 
 /// Longer than any wait, pause or timeout in a scenario.
 const LONG_MILLIS: i64 = 45 * 60 * 1000;
+
+/// How often users come back to what is still stuck. Each remedy can uncover the need for another.
+const MAX_RESORTS: usize = 4;
 
 pub struct World {
     pub cluster: Cluster,
@@ -73,7 +79,7 @@ impl World {
             Event::Control(app, steps) => (0..steps).for_each(|_| _ = self.control(app)),
             Event::Work(moves) => (0..moves).try_for_each(|_| self.work(Role::Leader).map(drop))?,
             Event::Usurp(moves) => (0..moves).try_for_each(|_| self.work(Role::Standby).map(drop))?,
-            Event::Freeze(millis) => self.cluster.now += SignedDuration::from_millis(millis),
+            Event::Freeze(millis) => self.advance(self.cluster.now + SignedDuration::from_millis(millis)),
             Event::Pass(millis) => self.pass(millis, false)?,
             Event::Run(millis) => self.pass(millis, true)?,
             Event::Lag(role, watch) | Event::Trickle(role, watch) | Event::Relist(role, watch) => {
@@ -210,7 +216,16 @@ impl World {
     }
 
     fn next_timer(&self) -> Option<Timestamp> {
-        self.leader.as_ref()?.next_timer()
+        self.leader.iter().filter_map(Replica::next_timer).chain(self.cluster.next_pod_timer()).min()
+    }
+
+    fn advance(&mut self, to: Timestamp) {
+        self.cluster.now = self.cluster.now.max(to);
+        for app in 0..self.cluster.apps.len() {
+            if self.cluster.crash_late(app) {
+                self.promises.on_pods(&self.cluster, app);
+            }
+        }
     }
 
     fn pass(&mut self, millis: i64, controllers: bool) -> Verdict {
@@ -218,9 +233,9 @@ impl World {
         loop {
             self.drain(controllers)?;
             let Some(next) = self.next_timer().filter(|next| *next <= end) else { break };
-            self.cluster.now = self.cluster.now.max(next);
+            self.advance(next);
         }
-        self.cluster.now = end;
+        self.advance(end);
         Ok(())
     }
 
@@ -230,14 +245,27 @@ impl World {
         self.fault = None;
         self.standby.step_down();
         for replica in self.leader.iter_mut().chain([&mut self.standby]) {
-            replica.watches.lagging = [false; 4];
+            replica.watches.lagging = Default::default();
         }
         if self.leader.is_none() {
             self.happen(Event::Restart)?;
         }
-        self.play(&self.remedies())?;
+        self.play(&remedies::first(&self.cluster))?;
         self.play(&[Event::Run(1000), Event::Collect, Event::Renew, Event::Run(LONG_MILLIS)])?;
+        self.promises.check_recovery(&self.cluster)?;
+        for _ in 0..MAX_RESORTS {
+            let events = remedies::last_resort(&self.cluster);
+            if events.is_empty() {
+                break;
+            }
+            self.play(&events)?;
+            self.happen(Event::Run(LONG_MILLIS))?;
+        }
         self.promises.at_the_end(&self.cluster)?;
+        let is_settled = |app: &App| app.status().is_none_or(|status| status.phase == Phase::Current);
+        if self.cluster.apps.iter().all(is_settled) && self.leader.as_ref().is_some_and(Replica::follows_pods) {
+            return broken(Check::Settles, "pods are still watched in a settled cluster");
+        }
 
         // A wake-up that was lost shows here too, as work that only a restart finds.
         let version = self.cluster.version;
@@ -246,31 +274,6 @@ impl World {
             return broken(Check::Settles, "a restart wrote to a settled cluster");
         }
         Ok(())
-    }
-
-    /// What users have to do before every reload can finish.
-    fn remedies(&self) -> Vec<Event> {
-        let mut events = Vec::new();
-        for source in 0..SOURCES.len() {
-            if self.cluster.sources[source].content.is_some_and(|values| values[0] == BAD) {
-                events.push(Event::Edit { source, key: 0, value: BAD - 1 });
-            }
-        }
-        if self.cluster.quota_is_full {
-            events.push(Event::Quota);
-        }
-        for (number, app) in self.cluster.apps.iter().enumerate() {
-            if app.refusing {
-                events.push(Event::Refuse(number));
-            }
-            if app.has(HOLD) {
-                events.push(Event::Annotate(number, HOLD));
-            }
-            if app.pauser() == Some(KUBECTL) {
-                events.push(Event::Resume(number));
-            }
-        }
-        events
     }
 }
 

@@ -1,37 +1,36 @@
-//! Everything under one workload's name, and the writes that create, change and delete the workload.
+//! Everything under one workload's name.
 
-use std::{collections::BTreeSet, rc::Rc};
+use std::rc::Rc;
 
+use jiff::Timestamp;
 use reloader_api::ReloadStateStatus;
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
-use super::{
-    Cluster, NAMESPACE, Object, Pod, State, Verb, Version, Workload, whole_seconds,
-    workload::{DEPLOYER, Manager, Uses, template_mut},
-};
 use crate::{
     annotations::Annotation,
-    history::{Kind, Mutation, Shape, Watch},
+    clock::Version,
+    history::{Mutation, Shape},
+    objects::{Pod, State, Workload},
 };
 
 pub struct App {
     pub name: String,
     pub shape: Shape,
     pub live: Option<Rc<Workload>>,
-    /// Every version of the workload since a user created it. For a Job, that includes its replacements.
+    /// Every version of the workload since a user created it. For a Job, that includes its replacements. A change of
+    /// the Namespace counts as one too.
     pub versions: Vec<Rc<Workload>>,
     pub stand_in: Option<Rc<Workload>>,
     pub state: Option<Rc<State>>,
     /// For a CronJob, the pod of its latest Job.
-    pub pods: Vec<Pod>,
-    /// The version of the last change of a pod.
-    pub pods_version: Version,
-    /// Every template that was rolled out. A template that returns finds its pods again, as in a ReplicaSet.
-    pub templates: Vec<Value>,
-    /// The positions in `templates`, in the order in which they were rolled out.
-    pub revisions: Vec<usize>,
-    /// The names of the Jobs created from a CronJob.
-    pub runs: Vec<String>,
+    pub pods: Vec<Rc<Pod>>,
+    /// The templates that were rolled out, in that order. One that returns is the same `Rc` again, and so finds its
+    /// pods again, as in a ReplicaSet.
+    pub revisions: Vec<Rc<Value>>,
+    /// The last of them that every pod has had.
+    pub stable: Option<Rc<Value>>,
+    /// The Jobs created from a CronJob, each with its name and the time at which it finishes.
+    pub runs: Vec<(String, Timestamp)>,
     /// An admission webhook refuses the operator's actions.
     pub refusing: bool,
     /// What an admission webhook does to the operator's patches.
@@ -48,9 +47,8 @@ impl App {
             stand_in: None,
             state: None,
             pods: Vec::new(),
-            pods_version: 0,
-            templates: Vec::new(),
             revisions: Vec::new(),
+            stable: None,
             runs: Vec::new(),
             refusing: false,
             mutation: None,
@@ -63,6 +61,29 @@ impl App {
 
     pub fn is_opted_in(&self) -> bool {
         self.live.as_ref().is_some_and(|live| live.is_opted_in())
+    }
+
+    /// The pods that nobody has deleted.
+    pub fn active_pods(&self) -> impl Iterator<Item = &Rc<Pod>> {
+        self.pods.iter().filter(|pod| !pod.is_terminating())
+    }
+
+    pub fn ready_pods(&self) -> usize {
+        self.active_pods().filter(|pod| pod.is_ready()).count()
+    }
+
+    /// Whether the pod is of the template that is being rolled out.
+    pub fn is_updated(&self, pod: &Pod) -> bool {
+        self.revisions.last().is_some_and(|latest| Rc::ptr_eq(latest, &pod.template))
+    }
+
+    /// The names of the CronJob's Jobs that have not finished by this time.
+    pub fn active_jobs(&self, time: Timestamp) -> Vec<String> {
+        self.runs.iter().filter(|(_, end)| *end > time).map(|(name, _)| name.clone()).collect()
+    }
+
+    pub fn partition(&self) -> usize {
+        self.live.as_ref().map_or(0, |live| live.partition())
     }
 
     pub fn pauser(&self) -> Option<&'static str> {
@@ -89,118 +110,5 @@ impl App {
     pub fn is_just_replaced(&self) -> bool {
         let (Some(job), Some(stand_in)) = (&self.live, &self.stand_in) else { return false };
         stand_in.stands_in_for.as_ref() != Some(&job.uid)
-    }
-}
-
-impl Cluster {
-    pub(super) fn create(&mut self, number: usize) {
-        self.delete(number);
-        let app = &mut self.apps[number];
-        app.versions.clear();
-        let annotations: Map<_, _> =
-            app.shape.annotations.iter().map(|it| (it.name.to_owned(), it.value.into())).collect();
-        let mut object = json!({
-            "metadata": { "name": app.name, "annotations": annotations },
-            "spec": { "replicas": app.shape.replicas },
-        });
-        let template = template_mut(self.kind, &mut object);
-        *template = json!({ "spec": {
-            "containers": [{ "name": "app", "image": "0", "volumeMounts": [{ "name": "all" }] }],
-            "volumes": [{ "name": "all", "projected": { "sources": [] } }],
-        }});
-        Uses { sources: 2, keys: 1 }.write(template, app.shape.names_keys);
-        self.add_workload(number, DEPLOYER, object);
-    }
-
-    pub(super) fn add_workload(&mut self, number: usize, manager: &'static str, object: Value) {
-        let workload = self.new_workload(manager, object);
-        self.store(number, Verb::Added, workload);
-        if self.kind != Kind::Deployment {
-            self.run_once(number);
-        }
-    }
-
-    pub(super) fn add_stand_in(&mut self, number: usize, manager: &'static str, object: Value) {
-        let mut stand_in = self.new_workload(manager, object);
-        stand_in.stands_in_for = self.apps[number].live.as_ref().map(|job| job.uid.clone());
-        self.apps[number].stand_in = Some(self.publish(Verb::Added, stand_in));
-    }
-
-    fn new_workload(&self, manager: &'static str, mut json: Value) -> Workload {
-        let uid = format!("workload-{}", self.version);
-        let created = whole_seconds(self.now);
-        let metadata = &mut json["metadata"];
-        metadata["namespace"] = NAMESPACE.into();
-        metadata["uid"] = uid.as_str().into();
-        metadata["generation"] = 1.into();
-        metadata["creationTimestamp"] = json!(created);
-        let managers = [(manager, Manager { time: created, owns_template: true, ..Manager::default() })].into();
-        let mut workload = Workload {
-            kind: self.kind,
-            uid,
-            version: 0,
-            created,
-            stands_in_for: None,
-            json,
-            managers,
-            markers: BTreeSet::new(),
-        };
-        workload.write_managed_fields();
-        workload
-    }
-
-    pub(super) fn delete(&mut self, number: usize) {
-        let app = &mut self.apps[number];
-        app.pods.clear();
-        app.templates.clear();
-        app.revisions.clear();
-        if let Some(gone) = app.live.take() {
-            self.publish(Verb::Deleted, Rc::unwrap_or_clone(gone));
-        }
-    }
-
-    pub(super) fn delete_stand_in(&mut self, number: usize) {
-        if let Some(gone) = self.apps[number].stand_in.take() {
-            self.publish(Verb::Deleted, Rc::unwrap_or_clone(gone));
-        }
-    }
-
-    /// Changes the workload as `manager`. A write that changes nothing makes no version.
-    pub(super) fn update(&mut self, number: usize, manager: &'static str, change: impl FnOnce(&mut Value)) {
-        let Some(old) = self.apps[number].live.clone() else { return };
-        let mut new = Workload::clone(&old);
-        change(&mut new.json);
-        if new.json == old.json {
-            return;
-        }
-        new.record_write(&old, manager, whole_seconds(self.now));
-        let annotated = new.json["metadata"]["annotations"] != old.json["metadata"]["annotations"];
-        if new.json["spec"] != old.json["spec"] || (annotated && self.kind == Kind::Deployment) {
-            new.json["metadata"]["generation"] = (old.generation() + 1).into();
-        }
-        self.store(number, Verb::Modified, new);
-    }
-
-    /// Writes the status. Returns whether it differed.
-    pub(super) fn update_status(&mut self, number: usize, status: Value) -> bool {
-        let Some(old) = self.apps[number].live.take_if(|old| old.json["status"] != status) else { return false };
-        let mut new = Rc::unwrap_or_clone(old);
-        new.json["status"] = status;
-        self.store(number, Verb::Modified, new);
-        true
-    }
-
-    fn store(&mut self, number: usize, verb: Verb, workload: Workload) {
-        let workload = self.publish(verb, workload);
-        self.apps[number].versions.push(workload.clone());
-        self.apps[number].live = Some(workload);
-    }
-
-    fn publish(&mut self, verb: Verb, mut workload: Workload) -> Rc<Workload> {
-        workload.version = self.next_version();
-        workload.json["metadata"]["resourceVersion"] = workload.version.to_string().into();
-        let workload = Rc::new(workload);
-        self.announce(Watch::Workloads, verb, Object::Workload(workload.clone()));
-        workload
     }
 }

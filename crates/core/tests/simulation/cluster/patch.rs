@@ -4,15 +4,18 @@ use std::rc::Rc;
 
 use serde_json::{Value, json};
 
-use super::{
-    Cluster, OPERATOR,
-    workload::{marker_names, template_mut},
+use super::Cluster;
+use crate::{
+    history::Mutation,
+    objects::{
+        OPERATOR,
+        workload::{marker_names, template_mut},
+    },
 };
-use crate::history::Mutation;
 
 impl Cluster {
     /// `None` if the UID or the resourceVersion, which the first two operations set, is not the stored one.
-    pub(super) fn patch(&mut self, number: usize, operations: &Value) -> Option<()> {
+    pub fn patch(&mut self, number: usize, operations: &Value) -> Option<()> {
         let old = self.apps[number].live.clone()?;
         let (conditions, changes) = operations.as_array().unwrap().split_at(2);
         let mut new = old.json.clone();

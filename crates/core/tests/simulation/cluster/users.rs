@@ -3,11 +3,15 @@
 use reloader_api::{ReloadStateSpec, Skip};
 use serde_json::{Value, json};
 
-use super::{
-    Cluster, KEYS, KUBECTL, PAUSED_AT, SOURCES, whole_seconds,
-    workload::{DEPLOYER, Uses, template_mut},
+use super::Cluster;
+use crate::{
+    clock::whole_seconds,
+    history::{Event, Kind},
+    objects::{
+        BAD, KEYS, KUBECTL, LATE, PAUSED_AT, SOURCES,
+        workload::{DEPLOYER, Uses, template_mut},
+    },
 };
-use crate::history::{Event, Kind};
 
 fn remove(from: &mut Value, field: &str) {
     from.as_object_mut().unwrap().remove(field);
@@ -37,11 +41,21 @@ impl Cluster {
                     self.set_source(source, Some([value, other]), false);
                 }
             }
+            Event::Replicate { source, to } => {
+                self.set_content(to * SOURCES.len() + source % SOURCES.len(), self.sources[source].content);
+            }
+            Event::AnnotateNamespace(namespace, annotation) => self.annotate_namespace(namespace, annotation),
 
+            Event::Apply(app) => self.deploy(app, |_| {}),
+            Event::Partition(app) if self.kind == Kind::StatefulSet => {
+                let partition = 1 - self.apps[app].partition();
+                let strategy = json!({ "rollingUpdate": { "partition": partition } });
+                self.update(app, DEPLOYER, |object| object["spec"]["updateStrategy"] = strategy);
+            }
             Event::Deploy(app) => self.deploy(app, |it| it["spec"]["containers"][0]["image"] = unique.into()),
             Event::Rollback(app) => {
                 if let (None, [.., earlier, _]) = (self.apps[app].pauser(), &self.apps[app].revisions[..]) {
-                    let earlier = self.apps[app].templates[*earlier].clone();
+                    let earlier = Value::clone(earlier);
                     self.deploy(app, |template| *template = earlier);
                 }
             }
@@ -77,7 +91,20 @@ impl Cluster {
                 self.apps[app].versions.clear();
             }
             Event::DeleteReplacement(app) if self.apps[app].is_just_replaced() => self.delete(app),
-            Event::LosePod(app) if !self.apps[app].pods.is_empty() => self.remove_pod(app, 0),
+            Event::LosePod(app) => {
+                let oldest = self.apps[app].active_pods().next().map(|pod| pod.born);
+                oldest.into_iter().for_each(|pod| self.delete_pod(app, pod));
+            }
+            Event::CrashPod(app) => {
+                let newest = self.apps[app].active_pods().filter(|pod| !pod.is_down()).last().map(|pod| pod.born);
+                newest.into_iter().for_each(|pod| self.crash_pod(app, pod, self.now));
+            }
+            Event::DeleteBrokenPods(app) => {
+                let pods = self.apps[app].active_pods().filter(|pod| pod.has_read(BAD) || pod.has_read(LATE));
+                for pod in pods.map(|pod| pod.born).collect::<Vec<_>>() {
+                    self.delete_pod(app, pod);
+                }
+            }
             Event::Refuse(app) => self.apps[app].refusing ^= true,
             Event::Mutate(app, mutation) => {
                 let current = &mut self.apps[app].mutation;
@@ -101,7 +128,11 @@ impl Cluster {
     fn deploy(&mut self, app: usize, change: impl FnOnce(&mut Value)) {
         let kind = self.kind;
         if kind != Kind::Job {
-            self.update(app, DEPLOYER, |object| change(template_mut(kind, object)));
+            self.update(app, DEPLOYER, |object| {
+                let template = template_mut(kind, object);
+                change(template);
+                kind.write_in_users_form(template);
+            });
         }
     }
 

@@ -11,8 +11,9 @@ use super::{
     tally::Check,
 };
 use crate::{
-    cluster::{Edit, Version, whole_seconds},
+    clock::{Version, whole_seconds},
     history::Watch,
+    objects::Edit,
 };
 
 /// Why a change of a key came to call for a reload.
@@ -52,7 +53,7 @@ impl Start {
             }
         };
         // The write that removes `ignore` may itself be an edit, so the period starts just before it.
-        let unignored_at = context.cluster.sources[source].unignored_at;
+        let unignored_at = context.sources[source].unignored_at;
         if unignored_at > start.version {
             return Some(Self { version: unignored_at - 1, cause: Cause::Unignored });
         }

@@ -12,8 +12,11 @@ use super::{
 };
 use crate::{
     annotations::{AUTO, EVICT},
-    cluster::{Edit, KEYS, OPERATOR, SOURCES, Sender, Version, Watches, whole_seconds},
+    clock::{Version, whole_seconds},
     history::{Event, Watch},
+    objects::{Edit, KEYS, OPERATOR, SOURCES},
+    watches::Watches,
+    writes::Sender,
 };
 
 /// A version for each source.
@@ -72,7 +75,8 @@ impl NothingExtra {
     pub fn on_event(&mut self, context: Context, event: Event, replicas: &[Watches]) {
         use Event::*;
         // A replica that lags takes old content for the first record, and then sees it change.
-        if matches!(event, Create(_) | ToggleSource(_) | ToggleKey(_) | Rollback(_) | Annotate(_, AUTO) | Ignore(_)) {
+        let may_opt_in = matches!(event, Annotate(_, AUTO) | AnnotateNamespace(_, AUTO) | Ignore(_));
+        if may_opt_in || matches!(event, Create(_) | ToggleSource(_) | ToggleKey(_) | Rollback(_)) {
             self.allow_edits(context, Allowance::FirstRecordLags, slowest(replicas), false);
         }
     }
@@ -130,8 +134,7 @@ impl NothingExtra {
         let Some(start) = Start::of(context, source, key) else { return };
         let only_after = |version| std::array::from_fn(|other| if other == source { version } else { Version::MAX });
         let sender = write.sender;
-        let edits =
-            context.cluster.sources[source].edits_between(start.version, sender.may_have_seen.of_source(source));
+        let edits = context.sources[source].edits_between(start.version, sender.may_have_seen.of_source(source));
         let listed = sender.listed.of_source(source).max(sender.listed[Watch::Workloads]);
         let unwatched = listed >= start.version || sender.had_seen[Watch::Workloads] < start.version;
         if unwatched {
@@ -139,7 +142,7 @@ impl NothingExtra {
         } else if edits.len() > 1 {
             self.allow_edits(context, Allowance::TwoQuickEdits, only_after(start.version), true);
         }
-        let unignored_at = context.cluster.sources[source].unignored_at;
+        let unignored_at = context.sources[source].unignored_at;
         if key == 0 && unignored_at > context.record.in_sync_at && listed >= unignored_at {
             self.allow_edits(context, Allowance::UnignoredUnwatched, only_after(context.record.born), true);
         }
@@ -219,7 +222,7 @@ fn first_edit(context: Context, sender: &Sender, after: Versions, any_key: bool)
             let changes_watched_key = (0..KEYS.len()).any(|key| edit.changes(key) && (any_key || watched(key)));
             changes_watched_key && (edit.after.is_some() || cluster.flags.reload_on_delete)
         };
-        cluster.sources[source].edits_between(after[source], sender.may_have_seen.of_source(source)).iter().find(counts)
+        context.sources[source].edits_between(after[source], sender.may_have_seen.of_source(source)).iter().find(counts)
     };
     (0..SOURCES.len()).filter_map(first_of).min_by_key(|edit| edit.version).copied()
 }
@@ -229,7 +232,7 @@ fn first_edit(context: Context, sender: &Sender, after: Versions, any_key: bool)
 fn misses_deletion(context: Context, sender: &Sender, after: Versions) -> bool {
     let unseen_deletion = |source: usize| {
         let seen = sender.had_seen.of_source(source).max(after[source]);
-        context.cluster.sources[source].edits_between(seen, Version::MAX).iter().any(|edit| edit.after.is_none())
+        context.sources[source].edits_between(seen, Version::MAX).iter().any(|edit| edit.after.is_none())
     };
     context.cluster.flags.reload_on_create && (0..SOURCES.len()).any(unseen_deletion)
 }

@@ -1,4 +1,4 @@
-//! The controls that make workloads wait for each other: `--max-concurrent-rollouts` and `--halt-after-failures`.
+//! The controls that make workloads wait for each other: the caps on concurrent rollouts, and `--halt-after-failures`.
 
 use jiff::{SignedDuration, Timestamp};
 use reloader_api::Method;
@@ -9,9 +9,12 @@ use super::{
     tally::{Check, Tally, Verdict},
 };
 use crate::{
-    annotations::EVICT,
-    cluster::{BAD, Cluster, OPERATOR, Pod, SOURCES, Version},
+    annotations::{EVICT, SOAK},
+    clock::Version,
+    cluster::Cluster,
     history::{Event, Watch},
+    objects::{BAD, LATE, OPERATOR, SOURCES},
+    writes::Sender,
 };
 
 /// One workload's part in the limits.
@@ -32,7 +35,10 @@ pub struct Gate {
 struct Rollout {
     /// It replaces the pods that were created up to this version.
     replaces: Version,
-    decided_at: Timestamp,
+    /// Its slot lasts for the rollout timeout from here, at the least.
+    began_at: Timestamp,
+    /// The same, if a fault keeps the state from recording the rollout.
+    intended_at: Timestamp,
 }
 
 impl Gate {
@@ -45,6 +51,7 @@ impl Gate {
             Skip(_) | Annotate(..) | Rollback(_) | Replace(_) | Pause(_) | Resume(_) | InheritPause(_) => {
                 Allowance::RolloutInterrupted
             }
+            Partition(_) | AnnotateNamespace(..) => Allowance::RolloutInterrupted,
             // A deploy can take an eviction over, and the rollout is then the user's.
             Deploy(_) | ToggleSource(_) if context.app.has(EVICT) => Allowance::RolloutInterrupted,
             _ => return,
@@ -54,13 +61,20 @@ impl Gate {
         self.interrupted_at = context.cluster.version;
     }
 
+    pub fn on_fault(&mut self) {
+        if let Some(rollout) = &mut self.rollout {
+            rollout.began_at = rollout.intended_at;
+        }
+    }
+
     pub fn on_pods(&mut self, context: Context) {
         let app = context.app;
         let Some(rollout) = &self.rollout else { return };
-        let finished = app.pods.iter().all(|pod| pod.born > rollout.replaces && pod.ready_since.is_some());
-        let reports_failure = app.shape.gives_up || app.has(EVICT);
+        let finished = app.active_pods().all(|pod| pod.born > rollout.replaces && pod.is_ready());
+        let reports_failure = app.shape.gives_up || context.cluster.flags.may_read_pods;
+        let has_failed = reports_failure && app.pods.iter().any(|pod| pod.crashes() > 1);
         // A reload that is refused gives up the slot that it took over from an unfinished one.
-        if finished || app.refusing || (reports_failure && app.pods.iter().any(Pod::crashes)) {
+        if finished || app.refusing || has_failed {
             self.rollout = None;
         }
     }
@@ -75,8 +89,9 @@ impl Gate {
             self.exemption = None;
         }
 
-        let edit = context.cluster.sources[0].last_edit();
-        let is_bad = edit.after.is_some_and(|values| values[0] == BAD);
+        let edit = context.sources[0].last_edit();
+        let is_noticed_late = context.app.has(SOAK) && context.cluster.flags.may_read_pods;
+        let is_bad = context.sources[0].holds(BAD) || (context.sources[0].holds(LATE) && is_noticed_late);
         let is_new = edit.version <= seen.of_source(0) && self.delivered_bad_edit != Some(edit.version);
         let healthy = !context.was_since(seen[Watch::Workloads], |workload| !workload.is_available());
         let changes_it = context
@@ -87,20 +102,24 @@ impl Gate {
         self.carried_bad_edit = (is_bad && is_new && healthy && changes_it).then_some(edit.version);
     }
 
-    pub fn on_delivery(&mut self, context: Context, intent: &Intent) {
+    pub fn on_delivery(&mut self, context: Context, intent: &Intent, sender: &Sender) {
         if let Some(edit) = self.carried_bad_edit.take() {
             self.delivered_bad_edit = Some(edit);
         }
         self.rollout = None;
         let replaces = match intent.method {
             _ if context.app.pauser().is_some_and(|pauser| pauser != OPERATOR) => return,
+            _ if context.app.partition() > 0 => return,
             Method::Marker => context.cluster.version,
             // An eviction spares the pods that started since the change.
-            Method::Evict => intent.content_version(),
+            Method::Evict => context.edits_of_reload().iter().map(|(_, edit)| edit.version).max().unwrap_or_default(),
             _ => return,
         };
+        let intended_at = intent.author.decided_at;
+        // A pause holds the slot only for the timeout.
+        let began_at = if context.app.pauser().is_some() { intended_at } else { sender.decided_at };
         match self.exemption {
-            None => self.rollout = Some(Rollout { replaces, decided_at: intent.author.decided_at }),
+            None => self.rollout = Some(Rollout { replaces, began_at, intended_at }),
             Some(allowance) if context.cluster.flags.max_concurrent_rollouts.is_some() => {
                 context.tally.allow(allowance)
             }
@@ -110,19 +129,32 @@ impl Gate {
     }
 }
 
-/// Checks the limits when a reload has just reached one of the workloads.
-pub fn check(cluster: &Cluster, gates: &[&Gate], tally: &Tally) -> Verdict {
-    let flags = cluster.flags;
-    let Some(slots) = flags.max_concurrent_rollouts else { return Ok(()) };
-    let timeout = SignedDuration::from_secs(flags.rollout_timeout_seconds);
-    let rollouts = gates.iter().filter_map(|gate| gate.rollout.as_ref());
-    let unfinished = rollouts.filter(|rollout| cluster.now < rollout.decided_at + timeout).count();
-    if unfinished >= slots {
-        tally.require(Check::Concurrency, unfinished == slots, &format!("{unfinished} rollouts run at once"))?;
-    }
+/// Checks the limits when a reload has just reached the workload with this number.
+pub fn check(cluster: &Cluster, number: usize, gates: &[&Gate], tally: &Tally) -> Verdict {
+    let timeout = SignedDuration::from_secs(cluster.flags.rollout_timeout_seconds);
+    let holds_slot =
+        |other: &usize| gates[*other].rollout.as_ref().is_some_and(|it| cluster.now < it.began_at + timeout);
+    let holders = || (0..gates.len()).filter(holds_slot);
+    let check_cap = |check, cap: Option<usize>, running: usize| match cap {
+        Some(cap) if running >= cap => tally.require(check, running == cap, &format!("{running} rollouts run at once")),
+        _ => Ok(()),
+    };
+    check_cap(Check::Concurrency, cluster.flags.max_concurrent_rollouts, holders().count())?;
 
-    // A bad edit reaches those that were under way when enough had failed, and no more.
-    let Some(failures) = flags.halt_after_failures else { return Ok(()) };
+    // A cap that has changed binds nobody who was let go before, or whom a replica let go that had not heard of it.
+    let namespace = cluster.apps[number].shape.namespace;
+    let caps = || cluster.namespaces[namespace].iter().map(|version| version.cap().unwrap_or(usize::MAX));
+    let neighbours = holders().filter(|other| cluster.apps[*other].shape.namespace == namespace);
+    check_cap(Check::NamespaceCap, caps().max(), neighbours.count())?;
+    check_halt(cluster, gates, tally)
+}
+
+/// A bad edit reaches those that were under way when enough had failed, and no more.
+fn check_halt(cluster: &Cluster, gates: &[&Gate], tally: &Tally) -> Verdict {
+    let flags = cluster.flags;
+    let (Some(slots), Some(failures)) = (flags.max_concurrent_rollouts, flags.halt_after_failures) else {
+        return Ok(());
+    };
     let edit = cluster.sources[0].last_edit().version;
     let reached = gates.iter().filter(|gate| gate.delivered_bad_edit == Some(edit));
     let interrupted = reached.clone().filter(|gate| gate.interrupted_at > edit).count();

@@ -7,39 +7,22 @@ use reloader_api::{Method, Outcome, PastReload, ReloadStateStatus};
 use super::{
     allowances::Allowance,
     record::{Context, Record},
-    tally::{Check, Verdict, broken},
+    tally::{Check, Verdict},
 };
 
-/// Checks a reload that has just entered the history. Returns the allowance under which its old pods may stay.
-pub fn check_ending(context: Context, past: &PastReload) -> Verdict<Option<Allowance>> {
-    let Context { app, record, tally, .. } = context;
-    if past.outcome == Outcome::Reverted {
-        tally.require(Check::RevertedIsTrue, record.was_undone_after(&past.id), "nobody undid the reload")?;
+/// Checks a reload that has just entered the history.
+pub fn check_ending(context: Context, past: &PastReload) -> Verdict {
+    let Context { record, tally, .. } = context;
+    match past.outcome {
+        Outcome::Reverted => {
+            tally.require(Check::RevertedIsTrue, record.was_undone_after(&past.id), "nobody undid the reload")
+        }
+        Outcome::Complete => {
+            let was_made = record.delivery(&past.id).is_some();
+            tally.require(Check::CompleteIsTrue, was_made, "a reload that never happened is called complete")
+        }
+        _ => Ok(()),
     }
-    if past.outcome != Outcome::Complete {
-        return Ok(None);
-    }
-    let (Some(intent), Some(delivery)) = (record.intent(&past.id), record.delivery(&past.id)) else {
-        return broken(Check::CompleteIsTrue, "a reload that never happened is called complete");
-    };
-    if !matches!(past.method, Method::Marker | Method::Evict) {
-        return Ok(None);
-    }
-    let replaced = app.pods.iter().all(|pod| pod.born > delivery.version || pod.started >= intent.content_version());
-    if !replaced && record.was_undone_after(&past.id) && (delivery.mutated || has_forgotten_marker(context)) {
-        tally.allow(Allowance::RollbackToForgottenMarker);
-        return Ok(Some(Allowance::RollbackToForgottenMarker));
-    }
-    tally.require(Check::CompleteIsTrue, replaced, "a rollout is called complete while old pods run")?;
-    Ok(None)
-}
-
-/// Whether the template carries the marker of a reload that the state's history does not have.
-fn has_forgotten_marker(context: Context) -> bool {
-    let (Some(workload), Some(status)) = (&context.app.live, context.app.status()) else { return false };
-    let template = workload.template().to_string();
-    let is_forgotten = |id: &String| status.history.iter().all(|past| past.id != *id);
-    context.record.deliveries.iter().any(|delivery| template.contains(&delivery.id) && is_forgotten(&delivery.id))
 }
 
 /// Checks the count of reloads, which starts again with each state.

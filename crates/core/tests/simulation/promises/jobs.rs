@@ -5,7 +5,7 @@ use super::{
     record::{Context, Request},
     tally::{Check, Verdict, broken},
 };
-use crate::{cluster::Version, history::Watch};
+use crate::{clock::Version, history::Watch};
 
 #[derive(Default)]
 pub struct Jobs {

@@ -10,7 +10,8 @@ use super::{
 };
 use crate::{
     annotations::NOTIFY,
-    cluster::{Content, KEYS, Pod, SOURCES, Version},
+    clock::Version,
+    objects::{Content, KEYS, Pod, SOURCES},
 };
 
 /// One key of one source.
@@ -42,7 +43,7 @@ impl Input {
     /// The value that a record stands for. That of a deleted source stands for its last content.
     fn recorded_value(self, context: Context, record: &SourceRecord) -> Value {
         let Some(digest) = &record.digest else { return None };
-        let source = &context.cluster.sources[self.source];
+        let source = &context.sources[self.source];
         if record.deletion_applied {
             return None;
         }
@@ -91,7 +92,7 @@ impl NothingMissed {
         for input in Input::all() {
             let Some(record) = input.record(status) else { continue };
             let recorded = input.recorded_value(context, record);
-            let later_edits = context.cluster.sources[input.source].edits_between(version(record), Version::MAX);
+            let later_edits = context.sources[input.source].edits_between(version(record), Version::MAX);
             for pod in &context.app.pods {
                 let started_after_edit = later_edits.first().is_some_and(|edit| pod.started >= edit.version);
                 // A source that is deleted and comes back as it was has not changed.
@@ -109,7 +110,7 @@ impl NothingMissed {
             let Some(record) = input.record(Some(write.new)) else {
                 // A source that only a pattern would match has no record while it does not exist.
                 let seen = write.sender.had_seen.of_source(input.source);
-                if write.old.is_none() && context.cluster.sources[input.source].content_at(seen).is_none() {
+                if write.old.is_none() && context.sources[input.source].content_at(seen).is_none() {
                     let absent = SourceRecord { resource_version: Some(seen.to_string()), ..SourceRecord::default() };
                     self.on_first_record(context, write, input, &absent);
                 }
@@ -139,7 +140,7 @@ impl NothingMissed {
 
     /// Without `--reload-on-create`, the pods that started before a source was created are left alone.
     fn on_creation(&mut self, context: Context, input: Input, record: &SourceRecord) {
-        let source = &context.cluster.sources[input.source];
+        let source = &context.sources[input.source];
         for pod in &context.app.pods {
             if source.edits_between(pod.started, version(record)).iter().any(|edit| edit.before.is_none()) {
                 self.grant(pod, input, input.recorded_value(context, record), Allowance::CreationIgnored);
@@ -148,7 +149,7 @@ impl NothingMissed {
     }
 
     fn on_first_record(&mut self, context: Context, write: &StatusWrite, input: Input, record: &SourceRecord) {
-        let source = &context.cluster.sources[input.source];
+        let source = &context.sources[input.source];
         let value = input.recorded_value(context, record);
         let Some(start) = Start::of(context, input.source, input.key) else {
             // The pods are those of an earlier template. What they use is watched by chance, or through a stale view.
@@ -198,7 +199,7 @@ impl NothingMissed {
         let uses = workload.uses();
         let mut allowances = Vec::new();
         for input in Input::all().filter(|input| uses.includes(input.source, input.key)) {
-            let source = &cluster.sources[input.source];
+            let source = &context.sources[input.source];
             if source.ignored || (source.content.is_none() && !cluster.flags.reload_on_delete) {
                 continue;
             }
@@ -220,7 +221,7 @@ impl NothingMissed {
                 }
             }
         }
-        let edited = cluster.sources.iter().any(|source| source.last_edit().version > context.record.in_sync_at);
+        let edited = context.sources.iter().any(|source| source.last_edit().version > context.record.in_sync_at);
         if edited && allowances.is_empty() {
             tally.arm(Check::PodsAreCurrent);
         } else if edited {
@@ -247,7 +248,7 @@ fn ended_without_restart(
         Outcome::Skipped => {
             let skipped_at = context.app.state.as_ref()?.spec.skip.as_ref()?.resource_version.parse().unwrap();
             let value = input.recorded_value(context, new);
-            let later_edits = context.cluster.sources[input.source].edits_between(skipped_at, version(new));
+            let later_edits = context.sources[input.source].edits_between(skipped_at, version(new));
             let edited_later = later_edits.iter().any(|edit| edit.changes(input.key));
             let unchanged = old.is_some_and(|old| input.recorded_value(context, old) == value);
             // A deletion has no version by which to tell that it came after the skip.

@@ -6,8 +6,9 @@ use super::{
 };
 use crate::{
     annotations::NOTIFY,
-    cluster::{Content, KEYS, SOURCES, Version},
-    history::{Event, Kind, Watch},
+    clock::Version,
+    history::{Event, Watch},
+    objects::{Content, KEYS, SOURCES},
 };
 
 #[derive(Default)]
@@ -26,7 +27,7 @@ impl NoNeedlessReload {
     /// `event` has just changed the workload, its state or a source.
     pub fn on_event(&mut self, context: Context, event: Event) {
         match (event, &mut self.rest) {
-            (Event::Edit { .. } | Event::Undo(_) | Event::Label(_) | Event::DeleteSource(_), _) => {}
+            _ if event.is_edit() => {}
             (Event::Deploy(_), Some(rest)) => rest.deploys.push(context.cluster.version),
             _ => self.rest = None,
         }
@@ -44,18 +45,15 @@ impl NoNeedlessReload {
         }
         self.rest = None;
         let Some(workload) = app.live.as_ref().filter(|workload| workload.is_opted_in()) else { return };
-        let status = &workload.json["status"];
-        let rolled_out =
-            status["observedGeneration"] == workload.generation() && status["updatedReplicas"] == status["replicas"];
-        if rolled_out || cluster.kind != Kind::Deployment {
-            let contents = cluster.sources.each_ref().map(|source| source.content);
+        if workload.is_rolled_out() || !cluster.kind.rolls_out() {
+            let contents = context.sources.each_ref().map(|source| source.content);
             self.rest = Some(Rest { version: cluster.version, contents, deploys: Vec::new() });
         }
     }
 
     pub fn check_intent(&mut self, context: Context, intent: &Intent) -> Verdict {
         let seen = intent.author.had_seen;
-        let sources = &context.cluster.sources;
+        let sources = &context.sources;
         let saw_edits = (0..SOURCES.len()).all(|source| sources[source].last_edit().version <= seen.of_source(source));
         let saw_deploys = self.rest.iter().flat_map(|rest| &rest.deploys).all(|it| *it <= seen[Watch::Workloads]);
         let needless = self.needless(context);
@@ -71,19 +69,19 @@ impl NoNeedlessReload {
         let Context { cluster, app, .. } = context;
         let rest = self.rest.as_ref()?;
         let workload = app.live.as_ref()?;
-        let last_edit = cluster.sources.iter().map(|source| source.last_edit().version).max()?;
+        let last_edit = context.sources.iter().map(|source| source.last_edit().version).max()?;
         if last_edit <= rest.version {
             return None;
         }
         let is_back = |source: usize| {
             let value = |content: Content, key: usize| content.map(|values| values[key]);
             let mut watched = (0..KEYS.len()).filter(|key| workload.watches(source, *key));
-            watched.all(|key| value(rest.contents[source], key) == value(cluster.sources[source].content, key))
+            watched.all(|key| value(rest.contents[source], key) == value(context.sources[source].content, key))
         };
         // A deletion has no version of its own to prove the order by.
-        let all_exist = cluster.sources.iter().all(|source| source.content.is_some());
-        let can_carry =
-            cluster.kind == Kind::Deployment && !workload.has(NOTIFY) && !cluster.flags.webhook && all_exist;
+        let all_exist = context.sources.iter().all(|source| source.content.is_some());
+        let replaces_all = cluster.kind.rolls_out() && workload.partition() == 0;
+        let can_carry = replaces_all && !workload.has(NOTIFY) && !cluster.flags.webhook && all_exist;
         match rest.deploys[..] {
             [] if (0..SOURCES.len()).all(is_back) => Some((Check::UndoneEditIsDropped, "the content is as it was")),
             [deploy] if can_carry && last_edit < deploy => {

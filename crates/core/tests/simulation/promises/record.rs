@@ -3,10 +3,17 @@
 use std::{collections::BTreeMap, rc::Rc};
 
 use jiff::Timestamp;
-use reloader_api::{Method, PastReload, Reload, ReloadStateStatus};
+use reloader_api::{Method, Outcome, PastReload, Reload, ReloadStateStatus, Stage};
 
 use super::tally::Tally;
-use crate::cluster::{App, Cluster, SOURCES, Sender, State, Version, Workload, Write};
+use crate::{
+    annotations::Annotation,
+    clock::Version,
+    cluster::{App, Cluster},
+    history::Watch,
+    objects::{Edit, Namespace, SOURCES, Source, State, Workload},
+    writes::{Sender, Write},
+};
 
 /// A workload and its state just before an event or a request.
 pub struct Before {
@@ -46,6 +53,13 @@ pub struct StatusWrite<'a> {
 }
 
 impl StatusWrite<'_> {
+    /// Whether the reload before it has failed, or had taken the place of one that did.
+    pub fn follows_failure(&self) -> bool {
+        let old = self.old.and_then(|old| old.reload.as_ref());
+        old.is_some_and(|old| old.stage == Stage::Failed || old.follows_failure)
+            || self.ended.iter().any(|past| past.outcome == Outcome::Failed)
+    }
+
     /// The stored reload that it drops or replaces.
     pub fn dropped_reload(&self) -> Option<&Reload> {
         let old = self.old?.reload.as_ref()?;
@@ -62,13 +76,8 @@ pub struct Intent {
     pub method: Method,
     pub stored_at: Version,
     pub author: Sender,
-}
-
-impl Intent {
-    /// A pod that starts at this version or later reads everything that the reload is for.
-    pub fn content_version(&self) -> Version {
-        (0..SOURCES.len()).map(|source| self.author.had_seen.of_source(source)).max().unwrap()
-    }
+    /// It follows a failed reload, so no cooldown and no window holds it up.
+    pub is_recovery: bool,
 }
 
 /// A reload that has reached the workload.
@@ -101,6 +110,8 @@ pub struct Record {
     pub state_lost_at: Version,
     /// When a rollback or a `kubectl replace` last changed its template.
     pub undone_at: Version,
+    /// Until when its state has said that it was halted.
+    pub halted_at: Version,
     /// When a replica, a watch or a request last failed.
     pub fault_at: Version,
     /// When the Lease was last renewed.
@@ -149,11 +160,46 @@ impl Record {
 pub struct Context<'a> {
     pub cluster: &'a Cluster,
     pub app: &'a App,
+    /// Those of its namespace.
+    pub sources: &'a [Source; SOURCES.len()],
     pub record: &'a Record,
     pub tally: &'a Tally,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    pub fn new(cluster: &'a Cluster, number: usize, record: &'a Record, tally: &'a Tally) -> Self {
+        let app = &cluster.apps[number];
+        Self { cluster, app, sources: cluster.sources_in(app.shape.namespace), record, tally }
+    }
+
+    /// The versions of the Namespace that the sender may have gone by.
+    pub fn namespaces_for(&self, sender: &Sender) -> &'a [Rc<Namespace>] {
+        self.cluster.namespace_since(self.app.shape.namespace, sender.had_seen[Watch::Namespaces])
+    }
+
+    /// Whether the annotation has counted from `version` on, whichever version of the Namespace the sender went by.
+    pub fn has_had_since(&self, version: Version, annotation: Annotation, sender: &Sender) -> bool {
+        let mut namespaces = self.namespaces_for(sender).iter();
+        namespaces.all(|namespace| !self.was_since(version, |workload| !workload.has_under(annotation, namespace)))
+    }
+
+    /// Whether the annotation counts, however far the sender's watches lag.
+    pub fn is_known_to(&self, sender: &Sender, annotation: Annotation) -> bool {
+        self.app.live.is_some() && self.has_had_since(sender.had_seen[Watch::Workloads], annotation, sender)
+    }
+
+    /// For each change of the stored reload, the number of its source and the last edit that the state records.
+    pub fn edits_of_reload(&self) -> Vec<(usize, Edit)> {
+        let Some(status) = self.app.status() else { return Vec::new() };
+        let edit_of = |name: &str| {
+            let source = SOURCES.iter().position(|(_, known)| *known == name)?;
+            let record = status.sources.iter().find(|record| record.name == name)?;
+            let version = record.resource_version.as_ref()?.parse().unwrap();
+            Some((source, *self.sources[source].edits_between(0, version).last()?))
+        };
+        status.reload.iter().flat_map(|reload| &reload.changes).filter_map(|change| edit_of(&change.name)).collect()
+    }
+
     /// Whether the workload has fitted the description at any moment from `version` on.
     pub fn was_since(&self, version: Version, description: impl Fn(&Workload) -> bool) -> bool {
         self.app.versions_since(version).iter().any(|workload| description(workload))

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     annotations::{EVICT, NOTIFY},
-    cluster::PAUSED_AT,
+    objects::PAUSED_AT,
 };
 
 fn require(holds: bool, how: &str) -> Verdict {

@@ -4,7 +4,7 @@ use std::{cell::RefCell, collections::BTreeMap, fmt};
 
 use strum::VariantArray;
 
-use super::allowances::Allowance;
+use super::{allowances::Allowance, situations::Situation};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, VariantArray)]
 pub enum Check {
@@ -43,8 +43,20 @@ pub enum Check {
     /// In the end no Job is lost, no pause or stand-in is left, every request is handled, and nothing is written.
     Settles,
 
-    /// A rollout is called complete only when its old pods are gone.
+    /// A reload is called complete only if it was made.
     CompleteIsTrue,
+    /// Nor is it called complete or absorbed while a pod runs that started before its change.
+    NoStalePod,
+    /// A reload has failed as soon as a new pod has crashed twice.
+    FailureIsFast,
+    /// Outside a soak, one crash fails none.
+    FailureIsFair,
+    /// A soak lasts its time, and no pod crashes in one that ends well.
+    Soak,
+    /// The change after a failed reload waits for no cooldown and no window.
+    RecoveryComesFirst,
+    /// A StatefulSet loses the unready pod that an earlier reload made, and no other.
+    BrokenPodIsEvicted,
     /// A reload is called reverted only if somebody undid it.
     RevertedIsTrue,
     /// The state counts the reloads that were made.
@@ -56,10 +68,29 @@ pub enum Check {
     Cooldown,
     Window,
     Hold,
+    /// The concurrencyPolicy `Forbid`.
+    OneJobAtATime,
+
     /// `--max-concurrent-rollouts`.
     Concurrency,
+    /// The same on a Namespace.
+    NamespaceCap,
     /// `--halt-after-failures`.
     Halt,
+    /// A higher stage gives a lower stage's copy time to follow.
+    CopyIsAwaited,
+    /// It goes only when the lower stages have finished with the same content.
+    LowerStageFirst,
+    /// It does not go once that has failed there.
+    FailureHaltsLaterStages,
+    /// `reloader.rs/after`.
+    Order,
+    /// Nothing is queued while a slot is free.
+    FreeSlotIsUsed,
+    /// Nor for a slot whose holder has made no progress for the rollout timeout.
+    SlotEnds,
+    /// Stages, order and caps never leave workloads waiting only for each other.
+    NoDeadlock,
 }
 
 #[derive(Debug)]
@@ -88,6 +119,8 @@ pub struct Tally {
     allowed: RefCell<BTreeMap<Allowance, u64>>,
     /// How many statuses were written with each reason.
     pub reasons: BTreeMap<&'static str, u64>,
+    /// How many histories have led to each situation.
+    pub situations: BTreeMap<Situation, u64>,
 }
 
 impl Tally {
@@ -118,6 +151,7 @@ impl Tally {
         merge(self.armed.get_mut(), other.armed.into_inner());
         merge(self.allowed.get_mut(), other.allowed.into_inner());
         merge(&mut self.reasons, other.reasons);
+        merge(&mut self.situations, other.situations);
     }
 }
 
@@ -130,6 +164,10 @@ impl fmt::Display for Tally {
         writeln!(f, "allowances used:")?;
         for allowance in Allowance::VARIANTS {
             writeln!(f, "{:>9} {allowance:?}", self.allowed.borrow().get(allowance).unwrap_or(&0))?;
+        }
+        writeln!(f, "histories that led to:")?;
+        for situation in Situation::VARIANTS {
+            writeln!(f, "{:>9} {situation:?}", self.situations.get(situation).unwrap_or(&0))?;
         }
         write!(f, "statuses written: {:?}", self.reasons)
     }

@@ -1,25 +1,26 @@
-//! The controls on when a workload is reloaded: debounce, cooldown, window and hold.
+//! The controls on when a workload is reloaded: debounce, cooldown, window, hold and a CronJob's concurrencyPolicy.
 
 use jiff::SignedDuration;
-use reloader_api::Method;
+use reloader_api::{Method, Reason, Stage};
 
 use super::{
     allowances::Allowance,
     record::{Context, Intent},
-    tally::{Check, Verdict},
+    tally::{Check, Verdict, broken},
 };
 use crate::{
     annotations::{Annotation, COOLDOWN, DEBOUNCE, HOLD, WINDOW},
-    cluster::{Edit, Sender, Workload},
     history::Watch,
+    objects::{Edit, Workload},
+    writes::Sender,
 };
 
 /// The window of every scenario is the first minute of five.
 const WINDOW_PERIOD_SECONDS: i64 = 300;
 const WINDOW_SECONDS: i64 = 60;
 
-fn duration(context: Context, annotation: Annotation) -> Option<SignedDuration> {
-    context.app.has(annotation).then(|| annotation.value.parse().unwrap())
+fn duration(context: Context, annotation: Annotation, sender: &Sender) -> Option<SignedDuration> {
+    context.is_known_to(sender, annotation).then(|| annotation.value.parse().unwrap())
 }
 
 /// Checks the moment at which a reload is decided. `cause` is the first edit that it is for.
@@ -31,7 +32,8 @@ pub fn check_intent(context: Context, intent: &Intent, cause: Option<Edit>) -> V
         return Ok(());
     }
 
-    let debounce = duration(context, DEBOUNCE).unwrap_or(SignedDuration::from_secs(cluster.flags.debounce_seconds));
+    let usual_debounce = SignedDuration::from_secs(cluster.flags.debounce_seconds);
+    let debounce = duration(context, DEBOUNCE, &intent.author).unwrap_or(usual_debounce);
     // During a pause nothing rolls, so there is nothing to wait for.
     let paused = context.was_since(intent.author.had_seen[Watch::Workloads], Workload::is_paused);
     if let Some(cause) = cause
@@ -42,8 +44,10 @@ pub fn check_intent(context: Context, intent: &Intent, cause: Option<Edit>) -> V
     }
 
     let last = record.deliveries.iter().rfind(|delivery| delivery.method != Method::Notify);
-    if let (Some(cooldown), Some(last)) = (duration(context, COOLDOWN), last) {
-        if record.intent(&last.id).unwrap().stored_at < record.first_status_at {
+    if let (Some(cooldown), Some(last)) = (duration(context, COOLDOWN, &intent.author), last) {
+        if intent.is_recovery {
+            tally.arm(Check::RecoveryComesFirst);
+        } else if record.intent(&last.id).unwrap().stored_at < record.first_status_at {
             tally.allow(Allowance::LostState);
         } else if record.given_up.contains(&last.id) {
             tally.allow(Allowance::UncountedReload);
@@ -56,20 +60,36 @@ pub fn check_intent(context: Context, intent: &Intent, cause: Option<Edit>) -> V
 
 /// Checks the moment at which a reload reaches the workload.
 pub fn check_delivery(context: Context, intent: &Intent, sender: &Sender) -> Verdict {
-    let Context { app, record, tally, .. } = context;
+    let Context { cluster, app, record, tally, .. } = context;
     // The replacement of a Job is under way, and cannot be stopped, once there is a stand-in.
     if intent.method == Method::ReplaceJob || record.released.contains(&intent.id) {
         return Ok(());
     }
     if context.was_since(record.in_sync_at, |workload| workload.has(HOLD)) {
         // Only a patch is conditional on the workload. Any other request can be overtaken by a hold.
-        let since = if intent.method == Method::Marker { context.cluster.version } else { sender.began_at };
-        let held = !context.was_since(since, |workload| !workload.has(HOLD));
-        tally.require(Check::Hold, !held, "a held workload was reloaded")?;
+        let since = if intent.method == Method::Marker { cluster.version } else { sender.began_at };
+        tally.require(Check::Hold, !context.has_had_since(since, HOLD, sender), "a held workload was reloaded")?;
     }
-    if app.has(WINDOW) {
+    if context.is_known_to(sender, WINDOW) {
         let open = sender.decided_at.as_second() % WINDOW_PERIOD_SECONDS < WINDOW_SECONDS;
-        tally.require(Check::Window, open, "a reload began outside the window")?;
+        if intent.is_recovery {
+            tally.arm(Check::RecoveryComesFirst);
+        } else {
+            tally.require(Check::Window, open, "a reload began outside the window")?;
+        }
+    }
+    if intent.method == Method::RunJob && app.shape.forbids_overlap && app.runs.len() > 1 {
+        tally.require(Check::OneJobAtATime, app.active_jobs(cluster.now).len() == 1, "two Jobs run at once")?;
+    }
+    Ok(())
+}
+
+/// The operator has nothing to do.
+pub fn check_idle(context: Context) -> Verdict {
+    let Some(status) = context.app.status() else { return Ok(()) };
+    let has_failed = status.reload.as_ref().is_some_and(|reload| reload.stage == Stage::Failed);
+    if has_failed && matches!(status.reason, Reason::Cooldown | Reason::OutsideWindow) {
+        return broken(Check::RecoveryComesFirst, format!("the change after a failure waits: {}", status.message));
     }
     Ok(())
 }

@@ -3,7 +3,10 @@
 use reloader_api::{Method, Outcome, Phase, Stage};
 
 use super::{
+    calm::{Calm, Peer},
     extra::NothingExtra,
+    failures::{self, Failures},
+    fresh::FreshPods,
     gate::Gate,
     honest,
     jobs::Jobs,
@@ -11,28 +14,32 @@ use super::{
     needless::NoNeedlessReload,
     record::{Before, Context, Delivery, Intent, Record, Request, StatusWrite},
     settled,
+    stages::Halt,
     tally::{Check, Tally, Verdict, broken},
     waits,
 };
 use crate::{
-    cluster::{Action, Cluster, KUBECTL, OPERATOR, Sender, Version, Watches, Write},
+    annotations::{AUTO, NAMED},
+    clock::Version,
+    cluster::Cluster,
     history::{Event, Watch},
+    objects::{KUBECTL, OPERATOR},
+    watches::Watches,
+    writes::{Action, Sender, Write},
 };
 
 pub struct WorkloadChecks {
     number: usize,
     pub record: Record,
     pub gate: Gate,
+    pub halt: Halt,
+    calm: Calm,
+    fresh: FreshPods,
+    failures: Failures,
     missed: NothingMissed,
     extra: NothingExtra,
     needless: NoNeedlessReload,
     jobs: Jobs,
-}
-
-impl Record {
-    fn context<'a>(&'a self, number: usize, cluster: &'a Cluster, tally: &'a Tally) -> Context<'a> {
-        Context { cluster, app: &cluster.apps[number], record: self, tally }
-    }
 }
 
 impl WorkloadChecks {
@@ -43,11 +50,19 @@ impl WorkloadChecks {
             number,
             record: Record { born, born_under_watermark: cluster.watermark.is_some(), ..Record::default() },
             gate: Gate::default(),
+            halt: Halt::default(),
+            calm: Calm::default(),
+            fresh: FreshPods::default(),
+            failures: Failures::default(),
             missed: NothingMissed::default(),
             extra: NothingExtra::new(born),
             needless: NoNeedlessReload::default(),
             jobs: Jobs::default(),
         }
+    }
+
+    pub fn as_peer<'a>(&'a self, cluster: &'a Cluster, tally: &'a Tally) -> Peer<'a> {
+        Peer { context: Context::new(cluster, self.number, &self.record, tally), calm: &self.calm }
     }
 
     /// An event has just happened to this workload, its state or a source.
@@ -66,23 +81,25 @@ impl WorkloadChecks {
             }
             _ => {}
         }
-        let context = self.record.context(self.number, cluster, tally);
+        let context = Context::new(cluster, self.number, &self.record, tally);
         if matches!(event, Event::DeleteReplacement(_)) && changed {
             self.jobs.on_replacement_deleted(context);
         }
         self.extra.on_event(context, event, replicas);
         self.needless.on_event(context, event);
         self.gate.on_event(context, event);
+        self.calm.on_event(event);
     }
 
     fn on_status_gone(&mut self, cluster: &Cluster, tally: &Tally, replicas: &[Watches]) {
-        self.extra.on_state_lost(self.record.context(self.number, cluster, tally), replicas);
+        self.extra.on_state_lost(Context::new(cluster, self.number, &self.record, tally), replicas);
         self.record.first_status_at = 0;
     }
 
     pub fn on_fault(&mut self, cluster: &Cluster) {
         self.record.fault_at = cluster.version;
         self.needless.on_fault();
+        self.gate.on_fault();
     }
 
     /// The leader is about to store its watermark.
@@ -102,16 +119,20 @@ impl WorkloadChecks {
 
     /// The workload's pods may have changed.
     pub fn on_pods(&mut self, cluster: &Cluster, tally: &Tally) {
-        let context = self.record.context(self.number, cluster, tally);
+        let context = Context::new(cluster, self.number, &self.record, tally);
         self.missed.on_pods(context);
         self.gate.on_pods(context);
+        self.failures.on_pods(context);
     }
 
     /// The leader has heard of everything and has nothing to do. The pods are checked now, since the next reload
     /// would cover up a change that was missed.
     pub fn on_idle(&mut self, cluster: &Cluster, tally: &Tally, standby_is_current: bool) -> Verdict {
-        let context = self.record.context(self.number, cluster, tally);
+        let context = Context::new(cluster, self.number, &self.record, tally);
         if context.app.is_opted_in() {
+            self.failures.check_idle(context)?;
+            waits::check_idle(context)?;
+            self.halt.on_idle(context);
             if context.app.status().is_none_or(|status| status.phase != Phase::Current) {
                 return Ok(());
             }
@@ -120,23 +141,30 @@ impl WorkloadChecks {
         if standby_is_current && context.app.stand_in.is_none() && !context.is_left_by_other_install() {
             self.extra.on_in_sync(context);
             self.needless.on_in_sync(context);
+            self.calm.on_in_sync(context);
             self.record.in_sync_at = cluster.version;
         }
         Ok(())
     }
 
-    /// The operator or the garbage collector has deleted the state, judging by the cluster at `version` or later.
+    /// The operator or the garbage collector has deleted the state. The latter has no `sender`.
     pub fn check_state_deletion(
         &mut self,
         cluster: &Cluster,
         tally: &Tally,
         before: &Before,
-        version: Version,
+        sender: Option<&Sender>,
         replicas: &[Watches],
     ) -> Verdict {
-        let context = self.record.context(self.number, cluster, tally);
+        let context = Context::new(cluster, self.number, &self.record, tally);
         let Some(status) = context.app.own_status(before.state.as_deref()) else { return Ok(()) };
-        let opted_out = context.was_since(version, |workload| !workload.is_opted_in());
+        let opted_out = match sender {
+            Some(sender) => {
+                let is_opted_in_by = |annotation| context.has_had_since(sender.began_at, annotation, sender);
+                !is_opted_in_by(AUTO) && !is_opted_in_by(NAMED)
+            }
+            None => context.was_since(cluster.version, |workload| !workload.is_opted_in()),
+        };
         let job_deleted = self.jobs.is_deleted_by_user();
         let how = format!("the state of a managed workload was deleted in the phase {}", status.phase);
         tally.require(Check::StateIsKept, opted_out || job_deleted, &how)?;
@@ -148,7 +176,7 @@ impl WorkloadChecks {
     }
 
     pub fn on_write(&mut self, cluster: &Cluster, tally: &Tally, request: &Request, replicas: &[Watches]) -> Verdict {
-        let context = self.record.context(self.number, cluster, tally);
+        let context = Context::new(cluster, self.number, &self.record, tally);
         if request.before.pauser() == Some(KUBECTL)
             && request.before.workload.as_ref().map(|it| it.version) != context.app.live.as_ref().map(|it| it.version)
         {
@@ -159,7 +187,7 @@ impl WorkloadChecks {
             Write::Spec | Write::CreateStandIn | Write::DeleteStandIn => {}
             Write::Status => self.on_status(cluster, tally, request)?,
             Write::DeleteState => {
-                self.check_state_deletion(cluster, tally, &request.before, request.sender.began_at, replicas)?;
+                self.check_state_deletion(cluster, tally, &request.before, Some(&request.sender), replicas)?;
             }
             Write::RefusedState if request.reply_lost => {}
             Write::RefusedState => self.record.refused_process = Some(request.sender.process),
@@ -172,7 +200,11 @@ impl WorkloadChecks {
             Write::Reload { action: Action::DeleteJob, id: None } if self.lost_intent(cluster) => {}
             Write::Reload { id: None, .. } => return broken(Check::IntentComesFirst, "an action had no intent"),
             Write::Reload { action: Action::Evict(pod), id: Some(id) } => {
-                self.extra.check_eviction(context, id, *pod)?
+                if self.record.intent(id).is_some_and(|intent| intent.method == Method::Evict) {
+                    self.extra.check_eviction(context, id, pod.born)?;
+                } else {
+                    failures::check_eviction_of_broken_pod(context, id, pod, &request.sender)?;
+                }
             }
             Write::Reload { id: Some(id), .. } => self.on_delivery(cluster, tally, id, &request.sender)?,
         }
@@ -196,18 +228,21 @@ impl WorkloadChecks {
         if old.is_none() {
             self.record.first_status_at = cluster.version;
         }
+        if old.iter().chain([&new]).any(|status| status.phase == Phase::Halted) {
+            self.record.halted_at = if new.phase == Phase::Halted { Version::MAX } else { cluster.version };
+        }
         self.record.note_digests(new, &request.sender);
         self.note_given_up(cluster, &write);
-        self.extra.on_status(self.record.context(self.number, cluster, tally), &write);
+        self.extra.on_status(Context::new(cluster, self.number, &self.record, tally), &write);
 
         // A notification is decided and made in one write.
         for past in write.ended.iter().filter(|past| past.outcome == Outcome::Notified) {
-            self.on_intent(cluster, tally, request, &past.id, Method::Notify)?;
+            self.on_intent(cluster, tally, request, &write, &past.id, Method::Notify)?;
             self.on_delivery(cluster, tally, &past.id, &request.sender)?;
         }
         if let Some(reload) = new.reload.as_ref().filter(|reload| reload.method != Method::Absorb) {
             if self.record.intent(&reload.id).is_none() {
-                self.on_intent(cluster, tally, request, &reload.id, reload.method)?;
+                self.on_intent(cluster, tally, request, &write, &reload.id, reload.method)?;
             }
             // An eviction is under way once its cutoff is stored.
             if reload.cutoff.is_some() && self.record.delivery(&reload.id).is_none() {
@@ -215,13 +250,17 @@ impl WorkloadChecks {
             }
         }
 
-        let context = self.record.context(self.number, cluster, tally);
+        let context = Context::new(cluster, self.number, &self.record, tally);
         self.missed.on_status(context, &write);
         for past in &write.ended {
-            if let Some(allowance) = honest::check_ending(context, past)? {
-                self.missed.accept_pods(context, allowance);
-            }
+            honest::check_ending(context, past)?;
         }
+        if let Some(allowance) = self.fresh.on_status(context, &write)? {
+            self.missed.accept_pods(context, allowance);
+        }
+        self.failures.on_status(context, &write)?;
+        self.halt.on_status(context, old, new)?;
+        self.calm.on_status(&write);
         self.record.state_lost_at = 0;
         self.record.refused_process = None;
         self.record.refusal_noted_at = 0;
@@ -241,12 +280,26 @@ impl WorkloadChecks {
         }
     }
 
-    fn on_intent(&mut self, cluster: &Cluster, tally: &Tally, request: &Request, id: &str, method: Method) -> Verdict {
-        let intent = Intent { id: id.to_owned(), method, stored_at: cluster.version, author: request.sender };
+    fn on_intent(
+        &mut self,
+        cluster: &Cluster,
+        tally: &Tally,
+        request: &Request,
+        write: &StatusWrite,
+        id: &str,
+        method: Method,
+    ) -> Verdict {
+        let intent = Intent {
+            id: id.to_owned(),
+            method,
+            stored_at: cluster.version,
+            author: request.sender,
+            is_recovery: write.follows_failure(),
+        };
         if request.before.is_released() {
             self.record.released.push(intent.id.clone());
         }
-        let context = self.record.context(self.number, cluster, tally);
+        let context = Context::new(cluster, self.number, &self.record, tally);
         self.needless.check_intent(context, &intent)?;
         let cause = self.extra.check_intent(context, &intent, &request.before)?;
         waits::check_intent(context, &intent, cause)?;
@@ -257,7 +310,7 @@ impl WorkloadChecks {
 
     /// The reload `id` has reached the workload.
     fn on_delivery(&mut self, cluster: &Cluster, tally: &Tally, id: &str, sender: &Sender) -> Verdict {
-        let context = self.record.context(self.number, cluster, tally);
+        let context = Context::new(cluster, self.number, &self.record, tally);
         let Some(intent) = self.record.intent(id) else {
             return broken(
                 Check::IntentComesFirst,
@@ -267,7 +320,7 @@ impl WorkloadChecks {
         tally.arm(Check::IntentComesFirst);
         self.extra.check_delivery(context, intent)?;
         waits::check_delivery(context, intent, sender)?;
-        self.gate.on_delivery(context, intent);
+        self.gate.on_delivery(context, intent, sender);
         let delivery = Delivery {
             id: id.to_owned(),
             method: intent.method,
@@ -279,9 +332,14 @@ impl WorkloadChecks {
         Ok(())
     }
 
+    /// The content has been fixed, and users have yet to delete any pod.
+    pub fn check_recovery(&self, cluster: &Cluster, tally: &Tally) -> Verdict {
+        failures::check_recovery(Context::new(cluster, self.number, &self.record, tally))
+    }
+
     /// Judges a workload that has had all the time it needs.
     pub fn at_the_end(&self, cluster: &Cluster, tally: &Tally) -> Verdict {
-        let context = self.record.context(self.number, cluster, tally);
+        let context = Context::new(cluster, self.number, &self.record, tally);
         if !self.jobs.check_the_end(context)? {
             return Ok(());
         }

@@ -1,14 +1,21 @@
 //! One version of a workload. It is JSON, so that the real projection reads it and the real patches write it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
 use jiff::Timestamp;
 use reloader_api::SourceKind;
 use serde_json::{Value, json};
 
-use super::{KEYS, SOURCES, Version};
+use super::{
+    namespace::Namespace,
+    source::{KEYS, SOURCES},
+};
 use crate::{
-    annotations::{AUTO, Annotation, NAMED, USED_KEYS},
+    annotations::{AFTER_0, AUTO, Annotation, HOLD, NAMED, USED_KEYS},
+    clock::Version,
     history::Kind,
 };
 
@@ -34,18 +41,19 @@ pub struct Workload {
     pub uid: String,
     pub version: Version,
     pub created: Timestamp,
+    pub namespace: Rc<Namespace>,
     /// For a stand-in, the UID of its Job.
     pub stands_in_for: Option<String>,
     pub json: Value,
-    pub(super) managers: BTreeMap<&'static str, Manager>,
+    pub managers: BTreeMap<&'static str, Manager>,
     /// The names of the markers that the operator owns. managedFields are worked out before admission, so these
     /// include the ones that a webhook has renamed or removed.
-    pub(super) markers: BTreeSet<String>,
+    pub markers: BTreeSet<String>,
 }
 
 /// An entry of managedFields.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Manager {
+pub struct Manager {
     pub time: Timestamp,
     pub owns_template: bool,
     pub owns_paused: bool,
@@ -71,7 +79,7 @@ impl Uses {
     }
 
     /// Makes the template use this. Unless it `names_keys`, it takes all of them.
-    pub(super) fn write(self, template: &mut Value, names_keys: bool) {
+    pub fn write(self, template: &mut Value, names_keys: bool) {
         let reference = |(kind, name): &(SourceKind, &str)| {
             let field = if *kind == SourceKind::Secret { "secret" } else { "configMap" };
             let mut reference = json!({ "name": name });
@@ -87,16 +95,16 @@ impl Uses {
 fn template_path(kind: Kind) -> &'static [&'static str] {
     match kind {
         Kind::CronJob => &["spec", "jobTemplate", "spec", "template"],
-        Kind::Deployment | Kind::Job => &["spec", "template"],
+        Kind::Deployment | Kind::StatefulSet | Kind::Rollout | Kind::Job => &["spec", "template"],
     }
 }
 
-pub(super) fn template_mut(kind: Kind, object: &mut Value) -> &mut Value {
+pub fn template_mut(kind: Kind, object: &mut Value) -> &mut Value {
     template_path(kind).iter().fold(object, |at, field| &mut at[field])
 }
 
 /// The names of the variables and the annotation by which the template is marked.
-pub(super) fn marker_names(template: &Value) -> BTreeSet<String> {
+pub fn marker_names(template: &Value) -> BTreeSet<String> {
     let variables = template["spec"]["containers"][0]["env"].as_array().into_iter().flatten();
     let names = variables.filter_map(|variable| variable["name"].as_str()).filter(|name| name.starts_with("STAKATER_"));
     let annotation = template["metadata"]["annotations"].get(MARKER_ANNOTATION).map(|_| MARKER_ANNOTATION);
@@ -112,8 +120,31 @@ impl Workload {
         self.json["metadata"]["annotations"][name].as_str()
     }
 
+    /// The value of a setting that counts under this version of its Namespace.
+    fn setting<'a>(&'a self, name: &str, namespace: &Namespace) -> Option<&'a str> {
+        let default = namespace.annotation(name);
+        if namespace.enforces(name) || (name == HOLD.name && default.is_some()) {
+            default
+        } else if name == AUTO.name && !self.kind.rolls_out() {
+            self.annotation(name)
+        } else {
+            self.annotation(name).or(default)
+        }
+    }
+
+    /// Whether the annotation counts for it, be it its own or its Namespace's.
     pub fn has(&self, annotation: Annotation) -> bool {
-        self.annotation(annotation.name) == Some(annotation.value)
+        self.has_under(annotation, &self.namespace)
+    }
+
+    pub fn has_under(&self, annotation: Annotation, namespace: &Namespace) -> bool {
+        self.setting(annotation.name, namespace) == Some(annotation.value)
+    }
+
+    /// The numbers of the workloads that its `after` names.
+    pub fn predecessors(&self) -> Vec<usize> {
+        let entries = self.setting(AFTER_0.name, &self.namespace).into_iter().flat_map(|list| list.split(", "));
+        entries.map(|entry| entry.trim_start_matches("deployment/app-").parse().unwrap()).collect()
     }
 
     pub fn is_opted_in(&self) -> bool {
@@ -148,6 +179,20 @@ impl Workload {
         self.json["status"]["availableReplicas"].as_u64() >= self.json["spec"]["replicas"].as_u64()
     }
 
+    /// Whether its status says that no pod of an earlier template is left.
+    pub fn is_rolled_out(&self) -> bool {
+        let status = &self.json["status"];
+        if self.kind == Kind::Rollout {
+            return status["observedGeneration"] == self.generation().to_string() && status["phase"] == "Healthy";
+        }
+        status["observedGeneration"] == self.generation() && status["updatedReplicas"] == status["replicas"]
+    }
+
+    /// How many of a StatefulSet's pods are kept on the old template.
+    pub fn partition(&self) -> usize {
+        self.json["spec"]["updateStrategy"]["rollingUpdate"]["partition"].as_u64().unwrap_or(0) as usize
+    }
+
     /// The manager that paused it.
     pub fn pauser(&self) -> Option<&'static str> {
         self.managers.iter().find(|(_, manager)| manager.owns_paused).map(|(name, _)| *name)
@@ -159,7 +204,7 @@ impl Workload {
     }
 
     /// Credits `writer` with whatever differs from `old`.
-    pub(super) fn record_write(&mut self, old: &Self, writer: &'static str, time: Timestamp) {
+    pub fn record_write(&mut self, old: &Self, writer: &'static str, time: Timestamp) {
         let template = self.template();
         let template_changed = template != old.template();
         let marked = !template["metadata"].is_null() || !template["spec"]["containers"][0]["env"].is_null();
@@ -188,7 +233,7 @@ impl Workload {
         self.write_managed_fields();
     }
 
-    pub(super) fn write_managed_fields(&mut self) {
+    pub fn write_managed_fields(&mut self) {
         let entry = |(name, manager): (&&str, &Manager)| {
             let paths: [(bool, &[&str]); 3] = [
                 (manager.owns_template, template_path(self.kind)),

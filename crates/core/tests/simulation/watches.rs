@@ -1,41 +1,17 @@
-//! Watches: the events that they carry, and how far those of one replica have got.
+//! How far the watches of one replica have got.
 
-use std::{
-    ops::{Index, IndexMut},
-    rc::Rc,
+use std::ops::{Index, IndexMut};
+
+use crate::{
+    clock::Version,
+    cluster::Cluster,
+    history::{WATCHES, Watch},
+    objects::{Object, Verb},
 };
-
-use super::{Cluster, State, Version, Workload, sources::StoredSource};
-use crate::history::Watch;
-
-/// One version of an object.
-#[derive(Clone)]
-pub enum Object {
-    Source(Rc<StoredSource>),
-    Workload(Rc<Workload>),
-    State(Rc<State>),
-}
-
-impl Object {
-    pub fn version(&self) -> Version {
-        match self {
-            Self::Source(source) => source.version,
-            Self::Workload(workload) => workload.version,
-            Self::State(state) => state.version,
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Verb {
-    Added,
-    Modified,
-    Deleted,
-}
 
 /// A version for each watch.
 #[derive(Clone, Copy, Default)]
-pub struct Positions([Version; 4]);
+pub struct Positions([Version; WATCHES.len()]);
 
 impl Positions {
     /// That of the watch which carries the source.
@@ -65,7 +41,7 @@ pub struct Watches {
     pub delivered: Positions,
     /// The version of each watch's latest list. What happened before that did not arrive as events.
     pub listed: Positions,
-    pub lagging: [bool; 4],
+    pub lagging: [bool; WATCHES.len()],
 }
 
 impl Watches {
@@ -76,8 +52,7 @@ impl Watches {
     }
 
     pub fn next_event<'a>(&mut self, cluster: &'a Cluster, watch: Watch) -> Option<&'a (Verb, Object)> {
-        let log = &cluster.logs[watch as usize];
-        let event = log.get(log.partition_point(|(_, object)| object.version() <= self.delivered[watch]))?;
+        let event = cluster.event_after(watch, self.delivered[watch])?;
         self.delivered[watch] = event.1.version();
         Some(event)
     }
@@ -88,11 +63,5 @@ impl Watches {
 
     pub fn any_lags(&self) -> bool {
         self.lagging.contains(&true)
-    }
-}
-
-impl Cluster {
-    pub(super) fn announce(&mut self, watch: Watch, verb: Verb, object: Object) {
-        self.logs[watch as usize].push((verb, object));
     }
 }

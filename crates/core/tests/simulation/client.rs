@@ -12,9 +12,9 @@ use reloader_core::{
     job,
     kind::{Family, Kind},
     marker,
-    model::Method,
+    namespace::NamespaceInfo,
     object::{DecodeError, Meta},
-    pods::{self, PodFilter, PodList},
+    pods::{ObservedPod, PodFilter, PodList},
     projection,
     snapshot::Snapshot,
     source::{Source, SourceKey},
@@ -24,8 +24,16 @@ use reloader_core::{
 };
 use serde_json::{Value, json};
 
-use super::{self as model, Cluster, NAMESPACE, OPERATOR, Object, PAUSED_AT, SOURCES, Version, Write, whole_seconds};
-use crate::history::{self, Watch};
+use crate::{
+    clock::{Version, whole_seconds},
+    cluster::Cluster,
+    history::{self, Watch},
+    objects::{self as model, OPERATOR, Object, PAUSED_AT, SOURCES},
+    writes::{self, Write},
+};
+
+/// How long a CronJob's Job is active.
+const JOB_DURATION: SignedDuration = SignedDuration::from_secs(30);
 
 /// The reply, and the write if one took effect.
 type Answer = (Result<Reply, RequestError>, Option<Write>);
@@ -45,12 +53,15 @@ pub struct Client {
     keys: Vec<Key>,
     pub digest_key: Arc<DigestKey>,
     projected: RefCell<BTreeMap<Version, projection::Object>>,
+    observed_pods: RefCell<BTreeMap<Version, Rc<ObservedPod>>>,
 }
 
 impl Client {
     pub fn new(cluster: &Cluster) -> Rc<Self> {
         let family = match cluster.kind {
             history::Kind::Deployment => Family::Deployment,
+            history::Kind::StatefulSet => Family::StatefulSet,
+            history::Kind::Rollout => Family::Rollout,
             history::Kind::CronJob => Family::CronJob,
             history::Kind::Job => Family::Job,
         };
@@ -65,15 +76,21 @@ impl Client {
             webhook: flags.webhook,
             max_concurrent_rollouts: flags.max_concurrent_rollouts,
             halt_after_failures: flags.halt_after_failures,
+            stage: flags.stage,
             ..OperatorConfig::default()
         };
         operator_config.scope.kinds = vec![kind.clone()];
         Rc::new(Self {
             operator_config: Arc::new(operator_config),
-            keys: cluster.apps.iter().map(|app| Key::of(&kind, NAMESPACE, &app.name)).collect(),
+            keys: cluster
+                .apps
+                .iter()
+                .map(|app| Key::of(&kind, &cluster.namespace(app.shape.namespace).name, &app.name))
+                .collect(),
             kind,
             digest_key: Arc::new(DigestKey::new(&cluster.key_version.to_be_bytes().repeat(4)).unwrap()),
             projected: RefCell::default(),
+            observed_pods: RefCell::default(),
         })
     }
 
@@ -87,12 +104,19 @@ impl Client {
             Watch::Secrets => Resource::Sources(SourceKind::Secret),
             Watch::Workloads => Resource::Workloads(self.kind.clone()),
             Watch::States => Resource::States,
+            Watch::Namespaces => Resource::Namespaces,
+            Watch::Pods => unreachable!("pods are not in the index"),
         };
         Feed { resource, namespace: None }
     }
 
     pub fn project(&self, object: &Object) -> projection::Object {
         self.projected.borrow_mut().entry(object.version()).or_insert_with(|| self.parse(object)).clone()
+    }
+
+    pub fn observe(&self, pod: &model::Pod) -> Rc<ObservedPod> {
+        let parse = || Rc::new(ObservedPod::parse(&bytes(&pod.json())).unwrap());
+        self.observed_pods.borrow_mut().entry(pod.version).or_insert_with(parse).clone()
     }
 
     fn parse(&self, object: &Object) -> projection::Object {
@@ -106,6 +130,11 @@ impl Client {
                 let workload = Workload::parse(&self.kind, &bytes(&workload.json), &self.operator_config.annotations);
                 projection::Object::Workload(Arc::new(workload.unwrap()))
             }
+            Object::Namespace(namespace) => {
+                let info = NamespaceInfo::parse(&bytes(&namespace.json()), &self.operator_config);
+                projection::Object::Namespace(Box::new(info.unwrap()))
+            }
+            Object::Pod(_) => unreachable!("pods are not in the index"),
             // States are written so often that taking them through JSON would double the time of a run.
             Object::State(state) => {
                 let Key { namespace, name } = self.keys[state.app].clone();
@@ -144,14 +173,15 @@ impl Client {
                 namespace: None,
             },
             Request::CheckSources => Reply::SourcesBehind(self.is_behind(cluster, snapshot)),
-            Request::ListActiveJobs => Reply::ActiveJobs(Vec::new()),
+            Request::ListActiveJobs => Reply::ActiveJobs(app.active_jobs(cluster.now)),
             Request::GetLatestVersion(kind) => Reply::LatestVersion(*kind, cluster.version),
-            Request::ListPods if snapshot.subject.config.as_ref().unwrap().method != Method::Evict => {
+            Request::ListPods if !cluster.flags.may_read_pods => {
                 return (failure(ErrorKind::Refused), None);
             }
             Request::ListPods => {
                 let filter = PodFilter::of(snapshot.subject.workload.as_ref().unwrap());
-                let pods = app.pods.iter().map(project_pod).collect();
+                let pods = app.pods.iter().map(|pod| self.observe(pod));
+                let pods = pods.filter(|observed| filter.matches(observed)).map(|it| it.pod.clone()).collect();
                 let (version, at) = (cluster.version, whole_seconds(cluster.now));
                 Reply::Pods(Box::new(PodList { filter, pods, version, at, listed: app.pods.len() }))
             }
@@ -196,7 +226,8 @@ impl Client {
     }
 
     fn is_behind(&self, cluster: &Cluster, snapshot: &Snapshot) -> bool {
-        SOURCES.iter().zip(&cluster.sources).any(|((kind, name), source)| {
+        let namespace = cluster.apps[self.app_of(&snapshot.key)].shape.namespace;
+        SOURCES.iter().zip(cluster.sources_in(namespace)).any(|((kind, name), source)| {
             let key = SourceKey::new(*kind, *name);
             let live = match source.stored.clone().map(|stored| self.project(&Object::Source(stored))) {
                 Some(projection::Object::Source(live)) => Some(live),
@@ -224,21 +255,21 @@ impl Client {
                 let pause = paused_at.as_deref().map(|time| (PAUSED_AT, time));
                 cluster.patch(number, &marker::patch(known.workload.as_ref()?, marker, pause, &[]))?;
                 let patched = self.workload(&cluster.apps[number].live)?;
-                return Some((Ok(Reply::Patched(patched)), Some(reload(snapshot, model::Action::Patch))));
+                return Some((Ok(Reply::Patched(patched)), Some(reload(snapshot, writes::Action::Patch))));
             }
             Action::Evict(pod) => {
-                let Some(position) = app.pods.iter().position(|it| it.born == pod.version) else {
+                let Some(pod) = app.active_pods().find(|it| it.uid() == pod.uid).cloned() else {
                     return Some(NEEDLESS);
                 };
-                cluster.remove_pod(number, position);
-                model::Action::Evict(pod.version)
+                cluster.delete_pod(number, pod.born);
+                writes::Action::Evict(pod)
             }
-            Action::RunJob(name, _) if app.runs.contains(name) => return Some(NEEDLESS),
+            Action::RunJob(name, _) if app.runs.iter().any(|(known, _)| known == name) => return Some(NEEDLESS),
             Action::RunJob(name, _) => {
                 same(&app.live, &known.workload)?;
-                cluster.apps[number].runs.push(name.clone());
+                cluster.apps[number].runs.push((name.clone(), cluster.now + JOB_DURATION));
                 cluster.run_once(number);
-                model::Action::RunJob
+                writes::Action::RunJob
             }
             Action::CreateStandIn(_) if app.stand_in.is_some() => return None,
             Action::CreateStandIn(_) => {
@@ -250,7 +281,7 @@ impl Client {
             Action::CallWebhook(..) if same(&app.live, &known.workload).is_none() => return Some(NEEDLESS),
             Action::CallWebhook(..) => {
                 cluster.run_once(number);
-                model::Action::CallWebhook
+                writes::Action::CallWebhook
             }
         };
         Some((Ok(Reply::Done), Some(reload(snapshot, action))))
@@ -265,7 +296,7 @@ impl Client {
             JobStep::DeleteJob => {
                 let now = json!(whole_seconds(cluster.now));
                 cluster.update(number, OPERATOR, |job| job["metadata"]["deletionTimestamp"] = now);
-                Some((Ok(Reply::Done), Some(reload(snapshot, model::Action::DeleteJob))))
+                Some((Ok(Reply::Done), Some(reload(snapshot, writes::Action::DeleteJob))))
             }
             JobStep::RestoreJob if app.live.is_some() => None,
             JobStep::RestoreJob => {
@@ -283,7 +314,7 @@ impl Client {
     }
 }
 
-fn reload(snapshot: &Snapshot, action: model::Action) -> Write {
+fn reload(snapshot: &Snapshot, action: writes::Action) -> Write {
     Write::Reload { action, id: snapshot.status().and_then(|status| Some(status.reload.as_ref()?.id.clone())) }
 }
 
@@ -298,15 +329,4 @@ fn bytes(json: &Value) -> Vec<u8> {
 
 fn to_json(job: Result<job::Manifest, DecodeError>) -> Value {
     serde_json::from_slice(&job.unwrap()).unwrap()
-}
-
-fn project_pod(pod: &model::Pod) -> pods::Pod {
-    let name = format!("pod-{}", pod.born);
-    let created = whole_seconds(pod.created);
-    pods::Pod {
-        meta: Meta { uid: name.clone(), name, version: pod.born, created, ..Meta::default() },
-        ready_since: pod.ready_since.map(whole_seconds),
-        trouble: pod.crashes().then(|| pods::Trouble::Crashing("keeps crashing".to_owned())),
-        ..pods::Pod::default()
-    }
 }

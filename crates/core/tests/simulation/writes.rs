@@ -1,11 +1,17 @@
 //! The operator's writes, as the API server sees them. This is all that the checks learn about a request.
 
+use std::rc::Rc;
+
 use jiff::Timestamp;
 
-use super::{Cluster, Positions, Version, Watches};
+use crate::{
+    clock::Version,
+    cluster::Cluster,
+    objects::Pod,
+    watches::{Positions, Watches},
+};
 
 /// A write that took effect.
-#[derive(Clone, Debug)]
 pub enum Write {
     /// The state was created, or its spec or owner was set.
     Spec,
@@ -26,11 +32,10 @@ pub enum Write {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
     Patch,
-    /// The eviction of the pod that was created at this version.
-    Evict(Version),
+    /// With the pod as it was just before.
+    Evict(Rc<Pod>),
     RunJob,
     DeleteJob,
     CallWebhook,
