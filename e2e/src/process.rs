@@ -89,7 +89,7 @@ impl Process {
             let kib = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok());
             kib.map(|kib: u64| kib * 1024).with_context(|| format!("the process has no {field}"))
         };
-        Ok(Memory { resident: bytes("VmRSS:")?, peak: bytes("VmHWM:")? })
+        Ok(Memory { resident: bytes("VmRSS:")?, anonymous: bytes("RssAnon:")?, peak: bytes("VmHWM:")? })
     }
 }
 
@@ -107,6 +107,8 @@ impl Drop for Process {
 pub struct Memory {
     /// Now.
     pub resident: u64,
+    /// The part of that which is not mapped from a file, as the code is.
+    pub anonymous: u64,
     /// The most since it started.
     pub peak: u64,
 }

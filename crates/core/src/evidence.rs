@@ -88,10 +88,19 @@ impl PreviousContents {
 
     pub(crate) fn remove(&mut self, source: &SourceKey) {
         self.0.remove(source);
+        self.free_if_empty();
     }
 
     pub(crate) fn retain(&mut self, keep: impl Fn(&SourceKey) -> bool) {
         self.0.retain(|source, _| keep(source));
+        self.free_if_empty();
+    }
+
+    /// A tree keeps its last node, and nearly every workload has had an entry here once.
+    fn free_if_empty(&mut self) {
+        if self.0.is_empty() {
+            self.0 = BTreeMap::new();
+        }
     }
 
     /// Forgets what the state of the workload with this UID has dealt with. If that state is lost later, old content

@@ -4,12 +4,14 @@
 //! direct reads and writes with [`Index::offer`], and the queue drains [`Index::take_dirty`].
 
 pub mod configs;
+mod consumers;
 mod entry;
 mod feeds;
 mod objects;
 mod peers;
 mod positions;
 mod snapshots;
+mod source_set;
 mod sources;
 mod store;
 mod workloads;
@@ -22,7 +24,7 @@ use std::{
 use reloader_api::{Install, ReloadStateStatus};
 
 pub(crate) use self::peers::Peer;
-use self::{entry::Entry, positions::Positions, store::SourceStore};
+use self::{consumers::Consumers, entry::Entry, positions::Positions, store::SourceStore};
 use crate::{
     config::OperatorConfig,
     digest::DigestKey,
@@ -55,8 +57,10 @@ pub struct Index {
 #[derive(Debug, Default)]
 struct NamespaceIndex {
     info: Option<NamespaceInfo>,
-    /// By the name of the state.
-    entries: BTreeMap<String, Entry>,
+    /// By the name of the state. Boxed, since about half the places in a tree's nodes are empty.
+    entries: BTreeMap<String, Box<Entry>>,
+    /// Follows the configs of the entries.
+    consumers: Consumers,
     /// The entries whose configs name workloads that come first.
     ordered: BTreeSet<String>,
     sources: SourceStore,
@@ -174,11 +178,11 @@ impl Index {
     }
 
     fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.namespaces.values().flat_map(|index| index.entries.values())
+        self.namespaces.values().flat_map(|index| index.entries.values()).map(Box::as_ref)
     }
 
     fn entry(&self, key: &Key) -> Option<&Entry> {
-        self.namespaces.get(&key.namespace)?.entries.get(&key.name)
+        self.namespaces.get(&key.namespace)?.entries.get(&key.name).map(Box::as_ref)
     }
 
     fn entry_mut(&mut self, key: &Key) -> &mut Entry {
@@ -201,6 +205,13 @@ impl Index {
         let status = self.positions.status(&Resource::Namespaces, namespace);
         let awaited = info.is_none() && !matches!(status, FeedStatus::Refused | FeedStatus::NotServed);
         if scope.is_inside() && awaited { NamespaceScope::Unknown } else { scope }
+    }
+
+    /// Whether the Namespaces have been listed, and none of them is in scope.
+    pub fn has_no_namespace_in_scope(&self) -> bool {
+        let mut feeds = self.positions.all().filter(|(resource, _)| **resource == Resource::Namespaces);
+        !self.namespaces.keys().any(|namespace| self.scope(namespace).is_inside())
+            && feeds.all(|(_, position)| position.status == FeedStatus::Synced)
     }
 
     /// Under a namespace selector, only a Namespace that has been seen to match counts.

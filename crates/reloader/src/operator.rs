@@ -109,6 +109,7 @@ pub async fn run(settings: Settings, control: &Handle) -> anyhow::Result<()> {
         plurals: Mutex::default(),
         crd_missing: Notify::new(),
         crd_outdated: AtomicBool::new(false),
+        selects_no_namespace: AtomicBool::new(false),
         settings,
         api,
         uncounted_api,
@@ -141,7 +142,7 @@ pub async fn run(settings: Settings, control: &Handle) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Each watch holds a connection, and `--namespaces` makes about nine for each name.
+/// Without HTTP/2 each watch holds a connection, and `--namespaces` makes about nine for each name.
 fn raise_file_limit() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let maximum = getrlimit(Resource::Nofile).maximum;
@@ -172,9 +173,9 @@ struct Connections {
 
 /// Waits for a usable kubeconfig or in-cluster configuration.
 async fn connect(health: &Health, control: &Handle) -> Connections {
-    let open_both = |config: kube::Config| -> Result<_, kube::Error> {
+    let open_both = |config: kube::Config| -> anyhow::Result<_> {
         let service_account = kubeconfig::service_account(&config);
-        let api = Api::new(config.clone())?;
+        let api = Api::for_many_watches(config.clone())?;
         let _on_control = control.enter();
         Ok(Connections { api, control_api: Api::new(config)?, service_account })
     };

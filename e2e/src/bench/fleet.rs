@@ -11,14 +11,20 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::manifest::{config_map, deployment, object};
 use crate::watch::{Change, follow};
-use crate::{Api, Cluster, Operator};
+use crate::{Api, Cluster, ObjectRef, Operator};
 
 /// How long the slowest operator may take over anything.
-const MAX_WAIT: Duration = Duration::from_secs(900);
+pub const MAX_WAIT: Duration = Duration::from_secs(900);
 
 /// Does the work for each number below `count`, 16 at a time.
 pub async fn in_parallel<F: Future>(count: usize, work: impl Fn(usize) -> F) {
     stream::iter(0..count).map(work).buffer_unordered(16).count().await;
+}
+
+/// Creates a namespace, and returns a client for it.
+pub async fn create_namespace(api: &Api, name: &str) -> Api {
+    api.create(object("v1", "Namespace", name)).await;
+    api.in_namespace(name)
 }
 
 /// A namespace, and how often each of its Deployments has been patched.
@@ -30,8 +36,7 @@ pub struct Fleet {
 
 impl Fleet {
     pub async fn new(cluster: &Cluster, namespace: &str) -> Self {
-        let api = cluster.api().in_namespace(namespace);
-        api.create(object("v1", "Namespace", namespace)).await;
+        let api = create_namespace(&cluster.api(), namespace).await;
         let (sender, patches) = watch::channel(HashMap::new());
         let note = move |object: &Value| {
             let name = &object["metadata"]["name"];
@@ -49,6 +54,11 @@ impl Fleet {
         Self { api, patches, _watch: AbortOnDropHandle::new(watch) }
     }
 
+    /// Gives a source new content.
+    pub async fn edit(&self, source: &ObjectRef) {
+        self.api.set(source, "round", &*fastrand::u64(..).to_string()).await;
+    }
+
     /// The time from the start of `cause` until the watch has shown `count` patches.
     pub async fn time(&self, count: usize, cause: impl Future) -> Result<Duration> {
         let total = |patches: &HashMap<String, u64>| patches.values().sum::<u64>();
@@ -63,10 +73,17 @@ impl Fleet {
         tokio::join!(patched, cause).0
     }
 
-    /// Starts the operator, and returns how long it takes until it first reloads a Deployment whose ConfigMap keeps
-    /// changing. On return it is idle.
+    /// [`start_working`](Self::start_working), and on return the operator is idle.
     pub async fn start(&self, operator: &mut Operator) -> Result<Duration> {
-        let name = format!("probe-{}", self.patches.borrow().len());
+        let took = self.start_working(operator).await?;
+        wait_idle(operator).await?;
+        Ok(took)
+    }
+
+    /// Starts the operator, and returns how long it takes until it first reloads a Deployment whose ConfigMap keeps
+    /// changing.
+    pub async fn start_working(&self, operator: &mut Operator) -> Result<Duration> {
+        let name = format!("probe-{}", fastrand::u32(..));
         let source = self.api.create(config_map(&name, &[])).await;
         self.api.create(deployment(&name).auto().env_from(&source)).await;
         let began = Instant::now();
@@ -80,24 +97,17 @@ impl Fleet {
             }
             anyhow::ensure!(operator.is_running() && began.elapsed() < MAX_WAIT, "no reload:\n{}", operator.logs());
         }
-        let took = began.elapsed();
-        wait_idle(operator).await?;
-        Ok(took)
+        Ok(began.elapsed())
     }
 }
 
 /// Waits until the process uses at most 10 ms of CPU in 2 s.
 pub async fn wait_idle(operator: &Operator) -> Result<()> {
-    let ticks = || -> Result<u64> {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", operator.pid()))?;
-        let fields = stat.rsplit_once(')').context("an unknown format of /proc")?.1.split_whitespace();
-        Ok(fields.skip(11).take(2).map(str::parse::<u64>).sum::<Result<_, _>>()?)
-    };
     let began = Instant::now();
     while began.elapsed() < MAX_WAIT {
-        let before = ticks()?;
+        let before = operator.cpu_time();
         tokio::time::sleep(Duration::from_secs(2)).await;
-        if ticks()? <= before + 1 {
+        if operator.cpu_time() <= before + Duration::from_millis(10) {
             return Ok(());
         }
     }

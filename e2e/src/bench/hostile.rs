@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::fleet::{Fleet, wait_idle};
-use super::harness::{Subject, cluster, row};
+use super::harness::{Subject, cluster, mib, row};
 use crate::Manifest;
 use crate::hostile::{
     config_map_of_empty_keys, with_a_megabyte_of_references, with_costly_patterns, with_raw_value_key,
@@ -46,6 +46,6 @@ async fn beside(subject: &Subject, objects: Vec<Manifest>) -> Result<String> {
     operator.terminate().await;
     let start_up = neighbour.start(&mut operator).await?;
 
-    let peak = watched.max(operator.memory().peak) as f64 / f64::from(1 << 20);
-    Ok(format!("patched {latency:.2?} after its edit and {start_up:.2?} after a restart; {peak:.1} MiB peak"))
+    let peak = mib(watched.max(operator.memory().peak));
+    Ok(format!("patched {latency:.2?} after its edit and {start_up:.2?} after a restart; {peak} peak"))
 }

@@ -2,24 +2,35 @@
 
 use anyhow::Result;
 
-use super::fleet::{Fleet, in_parallel};
-use super::harness::{Subject, cluster, row};
+use super::fleet::{Fleet, in_parallel, wait_idle};
+use super::harness::{Subject, cluster, mib, row, settled_and_peak};
 use crate::ObjectRef;
 use crate::manifest::{deployment, secret};
+use crate::process::Memory;
 
-pub async fn measure(subject: &Subject, deployments: usize) -> Result<()> {
+const KEYS: [&str; 4] = ["a", "b", "c", "d"];
+
+pub async fn measure_empty(subject: &Subject) -> Result<()> {
     let cluster = cluster().await?;
+    let mut operator = subject.in_cluster(&cluster).direct().prepare().await;
+    Fleet::new(&cluster, "bench").await.start(&mut operator).await?;
+    row("Memory: one ConfigMap, one Deployment", &settled_and_peak(operator.memory()));
+    Ok(())
+}
+
+pub async fn measure(subject: &Subject, deployments: usize, secret_bytes: usize) -> Result<()> {
+    let cluster = cluster().await?;
+    let deployments = subject.count(deployments);
     let secrets = deployments * 10;
     let fleet = Fleet::new(&cluster, "bench").await;
-    let name = |number: usize| format!("secret-{number}");
+    let source = |number: usize| ObjectRef::secret(&format!("secret-{number}"));
     in_parallel(secrets, async |number| {
-        let values: [String; 4] = std::array::from_fn(|_| (0..2048).map(|_| fastrand::alphanumeric()).collect());
-        let data: Vec<_> = ["a", "b", "c", "d"].into_iter().zip(values.iter().map(String::as_str)).collect();
-        fleet.api.create(secret(&name(number), &data)).await;
+        let value = format!("{:016x}", fastrand::u64(..)).repeat(secret_bytes / KEYS.len() / 16);
+        fleet.api.create(secret(&source(number).name, &KEYS.map(|key| (key, value.as_str())))).await;
     })
     .await;
     in_parallel(deployments, async |number| {
-        fleet.api.create(deployment(&format!("app-{number}")).auto().env_from(&ObjectRef::secret(&name(number)))).await;
+        fleet.api.create(deployment(&format!("app-{number}")).auto().env_from(&source(number))).await;
     })
     .await;
 
@@ -30,12 +41,20 @@ pub async fn measure(subject: &Subject, deployments: usize) -> Result<()> {
     operator.terminate().await;
     let start_up = fleet.start(&mut operator).await?;
     let second = operator.memory();
+    let larger = Memory {
+        resident: first.resident.max(second.resident),
+        anonymous: first.anonymous.max(second.anonymous),
+        peak: first.peak.max(second.peak),
+    };
+    let size = format!("{secrets} Secrets of {secret_bytes} bytes, {deployments} Deployments");
+    row(&format!("Memory: {size}"), &settled_and_peak(larger));
+    row("The same: from a restart to the first reload", &format!("{start_up:.2?}"));
 
-    let mib = |first: u64, second: u64| first.max(second) as f64 / f64::from(1 << 20);
-    let settled = mib(first.resident, second.resident);
-    let peak = mib(first.peak, second.peak);
-    let size = format!("{secrets} Secrets of 8 KiB, {deployments} Deployments");
-    row(&format!("Resident memory: {size}"), &format!("{settled:.1} MiB settled, {peak:.1} MiB peak"));
-    row(&format!("From a restart to the first reload: {size}"), &format!("{start_up:.2?}"));
+    // Everything is listed again while the first copy is still there.
+    cluster.restart_api_server().await;
+    let api = cluster.api().in_namespace(fleet.api.namespace());
+    fleet.time(1, api.set(&source(0), "round", "1")).await?;
+    wait_idle(&operator).await?;
+    row("The same: peak through a restart of the API server", &mib(operator.memory().peak));
     Ok(())
 }

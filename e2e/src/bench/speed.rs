@@ -36,10 +36,6 @@ async fn populate(fleet: &Fleet) {
     .await;
 }
 
-async fn edit(fleet: &Fleet, source: &ObjectRef) {
-    fleet.api.set(source, "round", &*fastrand::u64(..).to_string()).await;
-}
-
 async fn bare_patch(fleet: &Fleet, number: usize) {
     let marker = json!({ "name": "STAKATER_SHARED_CONFIGMAP", "value": format!("{:040x}", fastrand::u128(..)) });
     let containers = json!([{ "name": "app", "env": [marker] }]);
@@ -75,7 +71,7 @@ pub async fn measure(subject: &Subject) -> Result<()> {
     watched.start(&mut operator).await?;
     let mut pairs = Vec::new();
     for _ in 0..BURSTS {
-        let ours = watched.time(WORKLOADS, edit(&watched, &shared())).await?;
+        let ours = watched.time(WORKLOADS, watched.edit(&shared())).await?;
         wait_idle(&operator).await?;
         pairs.push((ours, bare.time(WORKLOADS, in_parallel(WORKLOADS, |number| bare_patch(&bare, number))).await?));
     }
@@ -85,10 +81,10 @@ pub async fn measure(subject: &Subject) -> Result<()> {
     // Each measurement starts on an API server that has finished with the last.
     let pause = || tokio::time::sleep(Duration::from_millis(50));
     for number in 0..EDITS {
-        let ours = watched.time(1, edit(&watched, &own(number))).await?;
+        let ours = watched.time(1, watched.edit(&own(number))).await?;
         pause().await;
         let by_hand = async {
-            edit(&bare, &own(number)).await;
+            bare.edit(&own(number)).await;
             bare_patch(&bare, number).await;
         };
         pairs.push((ours, bare.time(1, by_hand).await?));
@@ -106,17 +102,11 @@ async fn count_requests(fleet: &Fleet, mut operator: Operator) -> Result<()> {
     fleet.start(&mut operator).await?;
     operator.proxy().clear_log();
     for _ in 0..500 {
-        edit(fleet, &unwatched).await;
+        fleet.edit(&unwatched).await;
     }
     let needless = requests(&operator);
-    let wait = fleet.time(1, edit(fleet, &own(WORKLOADS - 1))).await?;
+    let wait = fleet.time(1, fleet.edit(&own(WORKLOADS - 1))).await?;
     let result = format!("{needless} requests during the 500; the real one waits {wait:.2?}");
     row("500 edits of a ConfigMap that nobody watches, then a real one", &result);
-
-    wait_idle(&operator).await?;
-    operator.proxy().clear_log();
-    fleet.time(WORKLOADS, edit(fleet, &shared())).await?;
-    wait_idle(&operator).await?;
-    row("Requests a reload, among 500", &format!("{:.2}", requests(&operator) as f64 / WORKLOADS as f64));
     Ok(())
 }

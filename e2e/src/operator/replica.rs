@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
+use std::time::Duration;
 
 use anyhow::Result;
 use parking_lot::Mutex;
@@ -109,6 +110,20 @@ impl Operator {
     /// Its resident and peak memory.
     pub fn memory(&self) -> Memory {
         self.with_process(|process| process.memory()).expect("the memory of a running operator")
+    }
+
+    /// The processor time that it has used, in steps of 10 ms.
+    pub fn cpu_time(&self) -> Duration {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.pid())).expect("a running operator");
+        let (_, after_name) = stat.rsplit_once(')').expect("the format of /proc");
+        let user_and_system = after_name.split_whitespace().skip(11).take(2);
+        let ticks: u64 = user_and_system.map(|field| field.parse::<u64>().expect("the format of /proc")).sum();
+        Duration::from_millis(ticks * 10)
+    }
+
+    /// How many file descriptors it has open, sockets included.
+    pub fn descriptors(&self) -> usize {
+        std::fs::read_dir(format!("/proc/{}/fd", self.pid())).expect("a running operator").count()
     }
 
     /// The standard output and error of all its runs.

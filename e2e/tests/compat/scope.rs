@@ -181,3 +181,21 @@ async fn the_flags_for_all_namespaces_only_warn_beside_a_list_of_them() {
     }
     App::watched(&world, idle("web")).await.reload("2").await;
 }
+
+#[tokio::test]
+async fn a_namespace_selector_warns_each_time_that_it_comes_to_select_nothing() {
+    let world = World::new().await;
+    let selector = format!("team={}", world.namespace());
+    let operator = world.operator().without("--namespaces").args(&["--namespace-selector", &selector]).start().await;
+    let warnings = async || operator.logs().matches("selects no namespace").count();
+    let line = operator.wait_log("selects no namespace").await;
+    assert!(line.contains("WARN") && line.contains(world.namespace()), "{line}");
+
+    world.label(&world.namespace_ref(), "other", "label").await;
+    world.label(&world.namespace_ref(), "team", world.namespace()).await;
+    App::watched(&world, idle("web")).await;
+    assert_eq!(warnings().await, 1);
+
+    world.label(&world.namespace_ref(), "team", None).await;
+    eventually_eq("the number of warnings", 2, warnings).await;
+}

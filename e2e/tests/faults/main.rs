@@ -8,6 +8,7 @@ mod caches;
 mod canary;
 mod chaos;
 mod citations;
+mod connections;
 mod downtime;
 mod healing;
 mod installs;

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::{
-    Index,
+    Index, NamespaceIndex,
     entry::{Entry, Outdated},
 };
 use crate::{
@@ -80,7 +80,11 @@ impl Index {
         let old = entry.config.replace(config.clone());
         let old_selection = old.as_ref().map(|old| &old.selection);
         if old_selection != Some(&config.selection) {
-            let sources = &self.namespace_mut(&key.namespace).sources;
+            let NamespaceIndex { sources, consumers, .. } = self.namespace_mut(&key.namespace);
+            if let Some(old_selection) = old_selection {
+                consumers.remove(&key.name, old_selection);
+            }
+            consumers.add(&key.name, &config.selection);
             let changed_at = outdated.since.unwrap_or(Version::MAX);
             for (source, content) in sources.newly_selected(old_selection, &config.selection, changed_at) {
                 self.entry_mut(&key).previous_content.set(source, content);

@@ -36,6 +36,30 @@ impl Index {
         Some(meta.version)
     }
 
+    /// The index's own copy of the object, if it has that version already. A list that follows an outage would otherwise
+    /// hold the whole cluster a second time.
+    pub fn deduplicate(&self, object: Object) -> Object {
+        let known = match &object {
+            Object::Source(source) => {
+                let index = self.namespaces.get(&source.meta.namespace);
+                let known = index.and_then(|index| index.sources.sources.get(&source.key()));
+                // A new key gives the same version other digests.
+                let same = known.filter(|known| known.meta == source.meta && known.content == source.content);
+                same.cloned().map(Object::Source)
+            }
+            Object::Workload(workload) => {
+                let known = self.entry(&workload.key()).and_then(|entry| entry.workload.as_ref());
+                known.filter(|known| *known == workload).cloned().map(Object::Workload)
+            }
+            Object::State(state) => {
+                let known = self.entry(&state.key()).and_then(|entry| entry.state.as_ref());
+                known.filter(|known| known.meta == state.meta).cloned().map(Object::State)
+            }
+            Object::Report(_) | Object::Namespace(_) => None,
+        };
+        known.unwrap_or(object)
+    }
+
     /// Takes in a complete list. What it lacks has been deleted.
     pub fn listed(&mut self, feed: &Feed, objects: Vec<Object>, version: Version) {
         let mut names: HashMap<&str, HashSet<&str>> = HashMap::new();
@@ -59,6 +83,8 @@ impl Index {
     /// Takes in a watch event that added or modified an object.
     pub fn applied(&mut self, feed: &Feed, object: Object, added: bool) {
         self.positions.get_mut(feed).version = object.meta().version;
+        // The answer to the operator's own write has often brought this version already.
+        let object = self.deduplicate(object);
         self.put(object.clone(), Via::Watch);
         if added && let Object::Workload(workload) = object {
             self.note_creation(&workload);
@@ -87,7 +113,9 @@ impl Index {
         let Some(index) = self.namespaces.get(namespace) else { return Vec::new() };
         let entries = index.entries.values();
         match resource {
-            Resource::Sources(kind) => index.sources.of_kind(*kind, "").cloned().map(Object::Source).collect(),
+            Resource::Sources(kind) => {
+                index.sources.sources.starting_with(*kind, "").cloned().map(Object::Source).collect()
+            }
             Resource::Reports => {
                 index.sources.reports.values().map(|report| Object::Report(Box::new(report.clone()))).collect()
             }

@@ -55,7 +55,9 @@ impl Index {
     pub(crate) fn watchers<'a>(&'a self, source: &'a Source) -> impl Iterator<Item = Peer<'a>> {
         let namespace = &source.meta.namespace;
         let key = source.key();
-        let entries = self.namespaces.get(namespace).into_iter().flat_map(|index| &index.entries);
+        let index = self.namespaces.get(namespace);
+        let candidates = index.map(|index| index.consumers.candidates(&key)).unwrap_or_default();
+        let entries = candidates.into_iter().filter_map(move |name| index?.entries.get_key_value(&*name));
         let watching = entries.filter(move |(_, entry)| {
             entry.config.as_ref().is_some_and(|config| config.selection.rule(&key, Some(source.flags)).is_ok())
         });

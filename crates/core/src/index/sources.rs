@@ -28,12 +28,12 @@ impl Index {
         let is_first_list = self.positions.position(&Resource::Sources(key.kind), &namespace).version == 0;
         let store = &mut self.namespace_mut(&namespace).sources;
         let old = store.sources.get(&key).cloned();
-        if let Some(old) = old.as_ref().filter(|old| old.content == source.content) {
+        if let Some(old) = old.as_ref().filter(|old| !Arc::ptr_eq(old, &source) && old.content == source.content) {
             let source = Arc::make_mut(&mut source);
             source.content_version = old.content_version;
             source.written = old.written.clone();
         }
-        store.sources.insert(key.clone(), source.clone());
+        store.sources.insert(source.clone());
         if is_first_list {
             return;
         }
@@ -62,7 +62,12 @@ impl Index {
         } else if old.meta.version != source.meta.version {
             // The last leader recorded this version, of which only the metadata is new. Until the cache has it, nothing
             // is decided for the workload, and an edit made meanwhile would wait for the next recheck.
-            self.touch(&namespace, |entry| entry.has_record_of_version(&key, source.meta.version));
+            for name in self.namespace_mut(&namespace).consumers.candidates(&key) {
+                let consumer = Key { namespace: namespace.clone(), name: name.to_string() };
+                if self.entry(&consumer).is_some_and(|entry| entry.has_record_of_version(&key, source.meta.version)) {
+                    self.dirty.insert(consumer);
+                }
+            }
         }
     }
 
@@ -73,7 +78,9 @@ impl Index {
         store.previous.remove(key);
         self.source_changed(namespace, key, old.map(PreviousContent::Known));
         // It came and went unrecorded. Generated names would otherwise pile up.
-        for entry in self.namespace_mut(namespace).entries.values_mut() {
+        let index = self.namespace_mut(namespace);
+        for name in index.consumers.candidates(key) {
+            let Some(entry) = index.entries.get_mut(&*name) else { continue };
             if matches!(entry.previous_content.get(key), Some(PreviousContent::Missing)) {
                 entry.previous_content.remove(key);
             }
@@ -118,9 +125,10 @@ impl Index {
         let Some(index) = self.namespaces.get_mut(namespace) else { return };
         let flags = index.sources.sources.get(key).map(|source| source.flags);
         let old_flags = if let Some(PreviousContent::Known(old)) = &before { Some(old.flags) } else { None };
-        for (name, entry) in &mut index.entries {
+        for name in index.consumers.candidates(key) {
+            let Some(entry) = index.entries.get_mut(&*name) else { continue };
             let Some(config) = entry.config.as_ref().filter(|config| config.selection.considers(key)) else { continue };
-            self.dirty.insert(Key { namespace: namespace.to_owned(), name: name.clone() });
+            self.dirty.insert(Key { namespace: namespace.to_owned(), name: name.to_string() });
 
             if config.selection.rule(key, flags.or(old_flags)).is_err() {
                 // Pods that start while a source is ignored read edits that nothing notes. If the content from before

@@ -2,8 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use reloader_api::SourceKind;
-
+use super::source_set::SourceSet;
 use crate::{
     evidence::PreviousContent,
     object::Version,
@@ -13,7 +12,7 @@ use crate::{
 
 #[derive(Debug, Default)]
 pub(super) struct SourceStore {
-    pub sources: BTreeMap<SourceKey, Arc<Source>>,
+    pub sources: SourceSet,
     /// For each source whose content was seen to change: what it was before, or that it did not exist.
     pub previous: BTreeMap<SourceKey, Option<Arc<Source>>>,
     /// By the names of the class and of the status.
@@ -23,11 +22,6 @@ pub(super) struct SourceStore {
 impl SourceStore {
     pub fn is_empty(&self) -> bool {
         self.sources.is_empty() && self.reports.is_empty()
-    }
-
-    pub fn of_kind<'a>(&'a self, kind: SourceKind, prefix: &'a str) -> impl Iterator<Item = &'a Arc<Source>> {
-        let from = self.sources.range(SourceKey::new(kind, prefix)..);
-        from.take_while(move |(key, _)| key.kind == kind && key.name.starts_with(prefix)).map(|(_, source)| source)
     }
 
     /// The source, and for a SecretProviderClass what its pods report.
@@ -44,7 +38,8 @@ impl SourceStore {
     /// The existing sources that a workload's annotations name or match.
     pub fn considered(&self, selection: &Selection) -> BTreeMap<SourceKey, Arc<Source>> {
         let matches = selection.patterns().flat_map(|(kind, pattern)| {
-            self.of_kind(kind, pattern.prefix())
+            self.sources
+                .starting_with(kind, pattern.prefix())
                 .filter(|source| pattern.matches(&source.meta.name))
                 .map(|source| source.key())
         });

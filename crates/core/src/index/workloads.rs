@@ -47,8 +47,9 @@ impl Index {
         let newer = is_newer(&workload, entry.workload.as_deref());
         let same_inputs = entry.workload.as_ref().is_some_and(|old| have_same_inputs(old, &workload));
         if newer {
-            entry.set_workload(Some(workload.clone()));
+            self.set_workload(&key, Some(workload.clone()));
         }
+        let entry = self.entry_mut(&key);
         if !entry.holds(&workload) {
             return;
         }
@@ -65,6 +66,15 @@ impl Index {
         }
     }
 
+    fn set_workload(&mut self, key: &Key, workload: Option<Arc<Workload>>) {
+        let entry = self.entry_mut(key);
+        let old_config = entry.config.clone();
+        entry.set_workload(workload);
+        if let (Some(dropped), None) = (old_config, &entry.config) {
+            self.namespace_mut(&key.namespace).consumers.remove(&key.name, &dropped.selection);
+        }
+    }
+
     pub(super) fn note_creation(&mut self, workload: &Workload) {
         let key = workload.key();
         if self.entry(&key).is_some_and(|entry| entry.holds(workload)) {
@@ -78,7 +88,7 @@ impl Index {
         if workload.stand_in.is_some() {
             entry.stand_in.take_if(|old| old.meta.version <= until);
         } else if entry.workload.as_ref().is_some_and(|old| old.meta.version <= until) {
-            entry.set_workload(None);
+            self.set_workload(&key, None);
             self.outdate_referrers(workload);
             self.order_changed(&key, false);
         }

@@ -78,7 +78,16 @@ pub fn read(raw: Raw, discarded: &mut Discarded) -> Option<ReloadStateStatus> {
         return None;
     };
     cut_lists(&mut status, discarded);
+    shrink_lists(&mut status);
     Some(status)
+}
+
+/// A list that was decoded has room for at least four items, and the index keeps a status for every workload.
+fn shrink_lists(status: &mut ReloadStateStatus) {
+    status.sources.shrink_to_fit();
+    status.unwatched.shrink_to_fit();
+    status.conditions.shrink_to_fit();
+    status.history.shrink_to_fit();
 }
 
 fn repair(raw: Raw, discarded: &mut Discarded) -> Option<ReloadStateStatus> {

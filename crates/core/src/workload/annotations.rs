@@ -24,7 +24,9 @@ fn relevant<'a>(annotations: Raw<'a>, names: &AnnotationNames) -> impl Iterator<
 
 pub(super) fn read(annotations: Raw, names: &AnnotationNames, budget: &mut Budget) -> Annotations {
     let paid = relevant(annotations, names).take_while(|(_, value)| budget.spend(value));
-    paid.map(|(name, value)| (name.into_owned(), value.into_owned())).collect()
+    let mut kept: Annotations = paid.map(|(name, value)| (name.into_owned(), value.into_owned())).collect();
+    kept.shrink_to_fit();
+    kept
 }
 
 /// For a workload that is set aside: the start of each annotation, its own first and then its pod template's.

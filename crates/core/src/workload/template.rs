@@ -137,6 +137,7 @@ fn read_containers(spec: &RawPodSpec, budget: &mut Budget) -> Option<Vec<Contain
             containers.push(Container::read(container, budget));
         }
     }
+    containers.shrink_to_fit();
     Some(containers)
 }
 
@@ -156,6 +157,7 @@ impl Container {
                 }
             }
         }
+        markers.shrink_to_fit();
         Self { name: container.name.0, has_env: container.env.raw.is_list(), markers }
     }
 }

@@ -23,7 +23,7 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selection {
     /// One for each kind of source that is opted in.
-    kinds: Vec<Typed>,
+    kinds: Box<[Typed]>,
     uses: Arc<[(SourceKey, Use)]>,
 }
 
@@ -196,7 +196,7 @@ impl Selection {
         defaults: AutoDefaults,
         template: Option<&Template>,
     ) -> Self {
-        let kinds: Vec<_> = operator_config
+        let kinds: Box<[_]> = operator_config
             .scope
             .sources
             .iter()

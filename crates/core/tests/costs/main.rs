@@ -3,6 +3,8 @@
 //!
 //! Work is counted in bytes allocated, so the test does not depend on the machine.
 
+mod footprint;
+
 use std::sync::Arc;
 
 use fastrand::Rng;

@@ -5,15 +5,16 @@ use std::{sync::Arc, time::Duration};
 use http::{Method, Request, Response, header};
 use http_body_util::BodyExt;
 use jiff::Timestamp;
-use kube::client::{Body, ClientBuilder};
+use kube::client::Body;
 use reloader_core::FIELD_MANAGER;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tower::util::MapRequestLayer;
 
 use super::{
+    budget::Share,
     collection::{Collection, JSON},
     error::{ApiError, Failure},
+    pool::Pool,
     verb::Verb,
 };
 use crate::kubeconfig::TokenFile;
@@ -27,6 +28,9 @@ type Observer = Arc<dyn Fn(&ApiError) + Send + Sync>;
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
+    /// Without it, watches go through `client` too.
+    pub(super) watch_pool: Option<Arc<Pool>>,
+    token_file: Option<Arc<TokenFile>>,
     server: Arc<str>,
     pub(super) deadline: Duration,
     observer: Option<Observer>,
@@ -58,19 +62,27 @@ pub(super) struct Reply {
 impl Api {
     /// Prepares a connection. It makes no request.
     pub fn new(mut config: kube::Config) -> Result<Self, kube::Error> {
-        // kube would repeat a blocked eviction or a renewal of the Lease for minutes.
-        config.default_retry = false;
-        let agent = concat!("reloader-rs/", env!("CARGO_PKG_VERSION"));
-        config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
+        let token_file = prepare(&mut config);
+        Self::from_prepared(config, token_file)
+    }
+
+    /// Prepares a connection whose watches share sockets. Only kube's own client can pass through a proxy.
+    pub fn for_many_watches(mut config: kube::Config) -> anyhow::Result<Self> {
+        let token_file = prepare(&mut config);
+        let watch_pool = if config.proxy_url.is_none() { Some(Arc::new(Pool::new(&config)?)) } else { None };
+        Ok(Self { watch_pool, ..Self::from_prepared(config, token_file)? })
+    }
+
+    fn from_prepared(config: kube::Config, token_file: Option<TokenFile>) -> Result<Self, kube::Error> {
         let server = config.cluster_url.authority().map_or("", |it| it.as_str().rsplit('@').next().unwrap_or(""));
-        let server = server.into();
-        let token_file = TokenFile::take_from(&mut config.auth_info).map(Arc::new);
-        let builder = ClientBuilder::try_from(config)?;
-        let client = match token_file {
-            Some(file) => builder.with_layer(&MapRequestLayer::new(move |request| file.authorize(request))).build(),
-            None => builder.build(),
-        };
-        Ok(Self { server, client, deadline: DEADLINE, observer: None })
+        Ok(Self {
+            server: server.into(),
+            client: config.try_into()?,
+            watch_pool: None,
+            token_file: token_file.map(Arc::new),
+            deadline: DEADLINE,
+            observer: None,
+        })
     }
 
     /// The same connection, which shows every error to `observer`.
@@ -197,12 +209,17 @@ impl Api {
     }
 
     async fn call(&self, call: Call<'_>) -> Result<Vec<u8>, ApiError> {
-        let reply = within(self.deadline, async { read(self.send(&call).await?, usize::MAX).await }).await;
+        let reply = within(self.deadline, async { read(self.send(&call).await?, usize::MAX, None).await }).await;
         reply.map(|reply| reply.body).map_err(|failure| self.fail(call.verb, call.collection, failure))
     }
 
     /// Sends a request, and returns the head of a successful reply.
     pub(super) async fn send(&self, call: &Call<'_>) -> Result<Response<Body>, Failure> {
+        self.send_through(&self.client, call).await
+    }
+
+    /// The same through another client.
+    pub(super) async fn send_through(&self, client: &kube::Client, call: &Call<'_>) -> Result<Response<Body>, Failure> {
         let method = match call.verb {
             Verb::Get | Verb::List | Verb::Watch => Method::GET,
             Verb::Create | Verb::Evict => Method::POST,
@@ -216,16 +233,29 @@ impl Api {
             Some((kind, body)) => request.header(header::CONTENT_TYPE, *kind).body(body.clone().into()),
             None => request.body(Body::empty()),
         };
-        let response = self.client.send(request.map_err(Failure::transport)?).await.map_err(Failure::transport)?;
+        let mut request = request.map_err(Failure::transport)?;
+        if let Some(file) = &self.token_file {
+            request = file.authorize(request);
+        }
+        let response = client.send(request).await.map_err(Failure::transport)?;
         let code = response.status().as_u16();
         let retry_after = crate::retry::retry_after(response.headers());
         tracing::trace!("{method} {}: {code}", call.uri);
         if response.status().is_success() {
             return Ok(response);
         }
-        let body = read(response, 1 << 20).await.map(|reply| reply.body).unwrap_or_default();
+        let body = read(response, 1 << 20, None).await.map(|reply| reply.body).unwrap_or_default();
         Err(Failure::status(code, &body, retry_after))
     }
+}
+
+/// Sets what every client needs, and takes the token file over from kube.
+fn prepare(config: &mut kube::Config) -> Option<TokenFile> {
+    // kube would repeat a blocked eviction or a renewal of the Lease for minutes.
+    config.default_retry = false;
+    let agent = concat!("reloader-rs/", env!("CARGO_PKG_VERSION"));
+    config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
+    TokenFile::take_from(&mut config.auth_info)
 }
 
 fn encode(body: &impl Serialize) -> Vec<u8> {
@@ -244,14 +274,24 @@ pub(super) fn date(response: &Response<Body>) -> Option<Timestamp> {
     jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()
 }
 
-pub(super) async fn read(response: Response<Body>, limit: usize) -> Result<Reply, Failure> {
+/// Reads a body of at most `limit` bytes, and pays for it from `share`.
+pub(super) async fn read(
+    response: Response<Body>,
+    limit: usize,
+    mut share: Option<&mut Share<'_>>,
+) -> Result<Reply, Failure> {
     let mut reply = Reply { date: date(&response), body: Vec::new() };
     let mut body = response.into_body();
     while let Some(frame) = body.frame().await {
-        reply.body.extend_from_slice(&frame.map_err(Failure::transport)?.into_data().unwrap_or_default());
-        if reply.body.len() > limit {
+        let data = frame.map_err(Failure::transport)?.into_data().unwrap_or_default();
+        let length = reply.body.len() + data.len();
+        if length > limit {
             return Err(Failure::TooLarge);
         }
+        if let Some(share) = &mut share {
+            share.grow_to(length).await;
+        }
+        reply.body.extend_from_slice(&data);
     }
     Ok(reply)
 }

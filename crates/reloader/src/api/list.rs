@@ -8,6 +8,7 @@ use reloader_core::{
 use serde::Deserialize;
 
 use super::{
+    budget::Budget,
     client::{Api, Call, read, within},
     collection::Collection,
     error::{ApiError, Failure},
@@ -21,7 +22,9 @@ const MAX_PAGE_ITEMS: usize = 500;
 const TARGET_PAGE_BYTES: usize = 1 << 20;
 
 /// A page that turns out larger than this is dropped and asked for in parts.
-const MAX_PAGE_BYTES: usize = 8 << 20;
+const MAX_PAGE_BYTES: usize = 4 << 20;
+
+static BUDGET: Budget = Budget::new();
 
 /// A consistent snapshot of a collection.
 pub struct Listing<T> {
@@ -74,8 +77,9 @@ impl Api {
             let uri = collection.query(&[("limit", &limit.to_string()), ("continue", &next)]);
             let call = Call { verb: Verb::List, collection, uri, body: None };
             let max_bytes = if limit > 1 { MAX_PAGE_BYTES } else { usize::MAX };
-            let reply = match within(self.deadline * 2, async { read(self.send(&call).await?, max_bytes).await }).await
-            {
+            let mut share = BUDGET.share();
+            let page = async { read(self.send(&call).await?, max_bytes, Some(&mut share)).await };
+            let reply = match within(self.deadline * 2, page).await {
                 Err(Failure::TooLarge) => {
                     limit = limit.div_ceil(8);
                     continue;

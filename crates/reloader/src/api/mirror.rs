@@ -22,7 +22,7 @@ use crate::retry::Backoff;
 /// A watch that lasts this long shows that the failures before it are over.
 const MIN_HEALTHY_WATCH: Duration = Duration::from_secs(1);
 
-/// The lists that may be under way at once. Each holds a page.
+/// The lists that may be under way at once. Each holds a connection.
 static LIST_PERMITS: Semaphore = Semaphore::const_new(16);
 
 /// What keeps a copy of a collection.
@@ -34,6 +34,11 @@ pub trait Mirror: Sync {
     /// What stands for an object that `project` failed on. An error fails the list or the watch.
     fn set_aside(&self, _json: &[u8], why: DecodeError) -> Result<Self::Item, DecodeError> {
         Err(why)
+    }
+
+    /// What a list keeps of an item until it is complete.
+    fn keep(&self, item: Self::Item) -> Self::Item {
+        item
     }
 
     /// Takes in a complete list.
@@ -111,7 +116,9 @@ impl<M: Mirror> Reflector<'_, M> {
         let _permit = LIST_PERMITS.acquire().await;
         self.has_set_aside.store(false, Ordering::Relaxed);
         self.relist_at = None;
-        let listing = self.api.list(self.collection, |json| self.project(json)).await?;
+        let project = |json: &[u8]| Ok(self.mirror.keep(self.project(json)?));
+        // Boxed, or each of thousands of watches would keep the room that its list needed.
+        let listing = Box::pin(self.api.list(self.collection, project)).await?;
         if !self.has_set_aside.load(Ordering::Relaxed) {
             self.relist_backoff = Backoff::default();
         }
@@ -121,7 +128,7 @@ impl<M: Mirror> Reflector<'_, M> {
     }
 
     async fn watch(&mut self, from: Version) -> Result<(), ApiError> {
-        let mut watch = self.api.watch(self.collection, from).await.inspect_err(|error| {
+        let mut watch = Box::pin(self.api.watch(self.collection, from)).await.inspect_err(|error| {
             // An API server that was away may come back on a restored etcd. It would accept a watch from our old
             // version and say nothing of what the restore undid, so list again before the next watch.
             if !error.is_throttled() {

@@ -17,6 +17,7 @@ use super::{
     collection::Collection,
     error::{ApiError, Failure},
     list,
+    pool::Stream,
     verb::Verb,
 };
 
@@ -43,6 +44,7 @@ pub struct Watch<'a> {
     api: &'a Api,
     collection: &'a Collection,
     body: Body,
+    _stream: Option<Stream>,
     buffer: Vec<u8>,
     /// How much of the buffer has been delivered, and how much is known to hold no further line.
     taken: usize,
@@ -64,13 +66,34 @@ impl Api {
             ("resourceVersion", &version.to_string()),
             ("timeoutSeconds", &seconds.to_string()),
         ]);
-        let response = within(self.deadline, self.send(&Call { verb: Verb::Watch, collection, uri, body: None })).await;
+        let call = Call { verb: Verb::Watch, collection, uri, body: None };
+        let mut stream = self.watch_pool.as_ref().map(|pool| pool.stream());
+        let response = match &stream {
+            Some(stream) => within(self.deadline, self.send_through(stream.client(), &call)).await,
+            None => within(self.deadline, self.send(&call)).await,
+        };
+        if let Err(Failure::Timeout) = response
+            && let Some(stream) = stream.take()
+        {
+            stream.timed_out();
+        }
         let response = response.map_err(|failure| self.fail(Verb::Watch, collection, failure))?;
         let opened = date(&response);
         let deadline = Instant::now() + Duration::from_secs(seconds) + GRACE;
         let body = response.into_body();
         let buffer = Vec::new();
-        Ok(Watch { api: self, collection, body, buffer, taken: 0, searched: 0, deadline, opened, version })
+        Ok(Watch {
+            api: self,
+            collection,
+            body,
+            _stream: stream,
+            buffer,
+            taken: 0,
+            searched: 0,
+            deadline,
+            opened,
+            version,
+        })
     }
 }
 
@@ -102,8 +125,8 @@ impl Watch<'_> {
             self.taken = 0;
             self.searched = self.buffer.len();
             match self.buffer.len() {
-                // One large object must not leave every watch with a large buffer.
-                0 => self.buffer.shrink_to(16 << 10),
+                // There can be thousands of watches, and nearly all are quiet.
+                0 => self.buffer = Vec::new(),
                 MAX_LINE_BYTES.. => return Err(Failure::TooLarge),
                 _ => {}
             }

@@ -5,7 +5,7 @@ mod resources;
 
 use std::{future::pending, sync::Arc, time::Duration};
 
-use futures::future::select_all;
+use futures::{StreamExt, stream::FuturesUnordered};
 use reloader_api::SourceKind;
 use reloader_core::feed::{Feed, FeedStatus, Resource};
 use tokio::sync::watch;
@@ -70,7 +70,7 @@ async fn supply(operator: Arc<Operator>, resource: Resource, mut keys: watch::Re
                 }
             };
             let feeders = feeds.iter().map(|feed| Feeder { operator: &operator, feed, key: key.as_deref() });
-            select_all(feeders.map(|feeder| Box::pin(run(feeder)))).await;
+            feeders.map(run).collect::<FuturesUnordered<_>>().next().await;
         };
         tokio::select! {
             biased;
@@ -100,7 +100,7 @@ async fn run(feeder: Feeder<'_>) {
     }
     mirror::run(&operator.uncounted_api, &collection, &feeder).await;
     let loss = match feed.resource {
-        Resource::Namespaces => "a hold on a Namespace has no effect".to_owned(),
+        Resource::Namespaces => "a setting or a hold on a Namespace has no effect".to_owned(),
         _ => "they are not reloaded".to_owned(),
     };
     tracing::info!("the operator cannot read {collection}, so {loss}");

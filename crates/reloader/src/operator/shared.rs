@@ -42,6 +42,8 @@ pub struct Operator {
     pub plurals: Mutex<HashMap<Arc<Kind>, String>>,
     pub crd_missing: Notify,
     pub crd_outdated: AtomicBool,
+    /// The log has said that the namespace selector selects nothing, and that is still so.
+    pub selects_no_namespace: AtomicBool,
     pub leadership: Arc<Leadership>,
     pub health: Arc<Health>,
     pub metrics: Arc<Metrics>,

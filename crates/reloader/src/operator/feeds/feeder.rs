@@ -1,6 +1,6 @@
 //! Putting what one feed delivers into the index.
 
-use std::ops::ControlFlow;
+use std::{ops::ControlFlow, sync::atomic::Ordering};
 
 use jiff::Timestamp;
 use reloader_core::{
@@ -41,6 +41,24 @@ pub fn note_progress(operator: &Operator) {
     }
 }
 
+impl Feeder<'_> {
+    /// Warns each time that the namespace selector comes to select nothing.
+    fn check_namespace_selector(&self) {
+        let selector = &self.operator.config().scope.namespace_selector;
+        if self.feed.resource != Resource::Namespaces || selector.is_empty() {
+            return;
+        }
+        let selects_nothing = self.operator.with_index(|index| index.has_no_namespace_in_scope());
+        let has_warned = self.operator.selects_no_namespace.swap(selects_nothing, Ordering::Relaxed);
+        if selects_nothing && !has_warned {
+            tracing::warn!(
+                "--namespace-selector {:?} selects no namespace, so nothing is reloaded until one has such labels",
+                selector.to_string()
+            );
+        }
+    }
+}
+
 impl Mirror for Feeder<'_> {
     /// `None` for an object that is set aside and needs nothing in its place.
     type Item = Option<Object>;
@@ -62,6 +80,10 @@ impl Mirror for Feeder<'_> {
         Ok(Object::set_aside(&self.feed.resource, meta, json, self.operator.config(), &why))
     }
 
+    fn keep(&self, item: Self::Item) -> Self::Item {
+        Some(self.operator.cache.lock().index().deduplicate(item?))
+    }
+
     fn listed(&self, Listing { items, version, at }: Listing<Self::Item>) {
         if let (Resource::Namespaces, Some(name), []) = (&self.feed.resource, &self.feed.namespace, &items[..]) {
             tracing::warn!("the namespace {name} does not exist; it is watched once it does");
@@ -76,6 +98,7 @@ impl Mirror for Feeder<'_> {
                 index.heard(self.feed, at);
             });
         });
+        self.check_namespace_selector();
         note_progress(self.operator);
     }
 
@@ -87,6 +110,7 @@ impl Mirror for Feeder<'_> {
             Event::Bookmark => index.bookmark(self.feed, version),
             Event::Added(None) | Event::Modified(None) | Event::Deleted(None) => {}
         });
+        self.check_namespace_selector();
     }
 
     fn heard(&self, time: Timestamp) {
