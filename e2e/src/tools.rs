@@ -66,9 +66,6 @@ impl Tool {
         Self { program: "helm", package: "kubernetes-helm", version: "3.19.0", version_arg: "version" };
     /// Helm 4.
     pub const HELM_4: Self = Self { version: "4.2.0", ..Self::HELM_3 };
-    /// kustomize.
-    pub const KUSTOMIZE: Self =
-        Self { program: "kustomize", package: "kustomize", version: "5.8.1", version_arg: "version" };
     /// actionlint.
     pub const ACTIONLINT: Self =
         Self { program: "actionlint", package: "actionlint", version: "1.7.12", version_arg: "-version" };

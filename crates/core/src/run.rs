@@ -320,6 +320,7 @@ impl<H: Host> Run<'_, H> {
         let run_end = RunEnd {
             was_queued: waits.any(|wait| wait.kind == WaitKind::Slot),
             state_is_uncertain: self.memory.state_is_uncertain,
+            has_yielded: ending == Ending::Yield,
             now,
         };
         let follows_pods = self.follows_pods();

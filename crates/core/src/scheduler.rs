@@ -25,7 +25,10 @@ use std::{
 
 use jiff::Timestamp;
 
-use self::{halts::Halts, slots::Slots};
+use self::{
+    halts::Halts,
+    slots::{Slots, Ticket},
+};
 use crate::{
     config::OperatorConfig,
     index::Index,
@@ -44,12 +47,15 @@ pub(crate) struct RunEnd {
     pub was_queued: bool,
     /// It may have stored an intent that the index does not show.
     pub state_is_uncertain: bool,
+    /// It has written a marker, and left the status to the next run.
+    pub has_yielded: bool,
     pub now: Timestamp,
 }
 
-/// A wait for one other workload.
+/// A wait for something other than a slot.
 struct Blocked {
-    by: Key,
+    /// The workload whose next run may end it.
+    by: Option<Key>,
     wait: Wait,
 }
 
@@ -78,7 +84,9 @@ impl Scheduler {
         let blocked = order::check(key, index, patience).or_else(|| stages::check(key, request, index, patience));
         let wait = match blocked {
             Some(Blocked { by, wait }) => {
-                self.waiters.entry(by).or_default().insert(key.clone());
+                if let Some(by) = by {
+                    self.waiters.entry(by).or_default().insert(key.clone());
+                }
                 Some(wait)
             }
             None if request.needs_slot => self.slots.take(key, request, index, now).err(),
@@ -114,8 +122,10 @@ impl Scheduler {
         let slot_deadline =
             if is_set_aside { None } else { reload.as_ref().and_then(|it| it.slot_deadline(&self.config)) };
 
+        let ticket = Ticket::of(key, pending.as_ref(), reload.as_ref());
+
         self.halts.state_changed(key, reload.as_ref(), index);
-        self.slots.state_changed(key, slot_deadline, pending.as_ref(), last_reload_time, index);
+        self.slots.state_changed(key, slot_deadline, ticket, last_reload_time, index);
     }
 }
 

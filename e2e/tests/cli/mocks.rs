@@ -57,6 +57,7 @@ impl Mock {
     pub fn oidc_issuer(cluster: &Cluster, id_token: String) -> Self {
         let chain = CertificateDer::pem_file_iter(cluster.ca_file()).unwrap().map(Result::unwrap).collect();
         let key = PrivateKeyDer::from_pem_file(cluster.ca_file().with_extension("key")).unwrap();
+        #[allow(deprecated, reason = "ring is the only provider that the workspace builds")]
         let tls = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
         let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let tls = Arc::new(tls.with_single_cert(chain, key).unwrap());

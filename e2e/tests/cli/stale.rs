@@ -40,6 +40,7 @@ async fn without_an_operator_it_lists_every_pod_that_started_before_an_edit_and_
     let world = World::new().await;
     let applied = secret("db", &[("password", "hunter2"), ("host", "a")]);
     let db = world.create(applied.annotation("example.com/last-applied", "hunter2")).await;
+    next_second().await;
     world.create(deployment("web").env_from(&db)).await;
     world.create(stateful_set("files").volume(&db)).await;
     world.create(deployment("host-only").env_key(&db, "host")).await;
@@ -87,6 +88,7 @@ async fn a_wait_for_every_pod_outlasts_the_reload_and_a_terminating_pod_and_says
     let world = World::new().await;
     let _operator = world.start_operator(&[]).await;
     let web = App::watched(&world, deployment("web")).await;
+    next_second().await;
     let held =
         world.create(deployment("held").auto().annotation("reloader.rs/hold", "true").env_from(&web.source)).await;
     let plain = world.create(deployment("plain").env_from(&web.source)).await;

@@ -158,7 +158,8 @@ async fn a_rollout_that_times_out_or_is_reverted_is_a_warning_in_json() {
 async fn a_change_that_reaches_80_workloads_in_two_namespaces_is_summed_up_and_outlasts_a_used_up_quota() {
     let (dev, receiver) = (World::new().await, Receiver::start());
     let production = dev.sibling().await;
-    let operator = dev.operator().args(&["--namespaces", production.namespace()]).env("ALERT_ON_RELOAD", "true");
+    let namespaces = format!("--namespaces={},{}", dev.namespace(), production.namespace());
+    let operator = dev.operator().args(&[&namespaces]).env("ALERT_ON_RELOAD", "true");
     let operator = operator.env("ALERT_WEBHOOK_URL", &receiver.url()).env("ALERT_SINK", "gchat").start().await;
     let mut names = Vec::new();
     let mut copies = Vec::new();

@@ -118,6 +118,10 @@ async fn digests(site: &Site, workload: &ObjectRef) -> BTreeSet<String> {
     for record in all.iter_mut().filter_map(|it| it.get_mut("sources")?.as_array_mut()).flatten() {
         record["keyId"].take().as_str().expect("a Secret's record names its key");
     }
+    // This is of the pod template, which the two share.
+    for reload in all.iter_mut().filter_map(|it| it.get_mut("reload")?.as_object_mut()) {
+        reload.remove("templateDigest");
+    }
     let text = json!(all).to_string();
     text.split(|it: char| !it.is_ascii_hexdigit()).filter(|word| word.len() >= 12).map(str::to_owned).collect()
 }

@@ -13,7 +13,7 @@ const STRATEGY: &str = "reloader.rs/strategy";
 #[tokio::test]
 async fn a_setting_comes_from_the_workload_then_the_namespace_then_the_flag() {
     let (site, plain) = (Site::new(&[(WINDOW, LEAP_DAY)]).await, Site::new(&[]).await);
-    let _operator = operator([&site, &plain]).args(&["--window=always", "--reload-strategy=notify"]).start().await;
+    let _operator = operator([&site, &plain]).args(&["--reload-strategy=notify"]).start().await;
     site.configure(STRATEGY, "annotations").await;
     let (inherits, overrides, by_flag) = tokio::join!(
         site.add(deployment("inherits")),
@@ -125,12 +125,11 @@ async fn a_new_leader_decides_nothing_until_it_has_read_the_namespace() {
     operator.terminate().await;
     site.edit("new").await;
 
-    let slow_list = operator.proxy().inject(Match::request(Verb::List, "namespaces"), Fault::HoldBefore);
+    let failing_list = operator.proxy().inject(Match::request(Verb::List, "namespaces"), Fault::Status(500));
     operator.spawn();
-    slow_list.reached().await;
     operator.wait_leading().await;
     operator.wait_idle().await;
-    slow_list.release();
+    drop(failing_list);
 
     for workload in [&by_namespace, &by_itself] {
         site.assert_waits(workload, Reason::OutsideWindow, "").await;

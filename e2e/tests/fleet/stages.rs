@@ -36,7 +36,7 @@ async fn it_waits_for_no_workload_that_was_unhealthy_or_that_waits_for_a_person_
     let stuck = [
         (deployment("held").annotation(HOLD, "true"), Reason::Held),
         (deployment("behind-held").annotation(AFTER, "deployment/held"), Reason::WaitingForWorkload),
-        (deployment("never").annotation(WINDOW, "0 0 30 2 *"), Reason::OutsideWindow),
+        (deployment("never").annotation(WINDOW, "0 0 30 2 *"), Reason::Held),
         (deployment("paused"), Reason::PausedByUser),
         (stateful_set("manual").strategy("OnDelete"), Reason::ManualRollout),
         (stateful_set("partitioned").replicas(2).spec(partition), Reason::ManualRollout),
@@ -131,12 +131,10 @@ async fn after_downtime_production_waits_until_dev_has_been_read_and_has_finishe
 
     let name = dev.namespace().to_owned();
     let of_dev = Match::request(Verb::List, "configmaps").when(move |request| request.namespace == name);
-    let slow_list = operator.proxy().inject(of_dev, Fault::HoldBefore);
+    let failing_list = operator.proxy().inject(of_dev, Fault::Status(500));
     operator.spawn();
-    slow_list.reached().await;
-    operator.wait_leading().await;
-    operator.wait_idle().await;
-    slow_list.release();
+    production.assert_waits(&web, Reason::WaitingForStage, "until the operator has read").await;
+    drop(failing_list);
 
     production.assert_reloads_once(&web, "new").await;
     dev.assert_reloads_once(&web, "new").await;

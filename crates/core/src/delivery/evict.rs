@@ -49,6 +49,12 @@ fn begin(intent: &Intent, context: &Context) -> Result<Next, Need> {
     let pods = context.view.snapshot.live_pods()?;
     let running = pods.live.iter().filter(|pod| !pod.terminating).count();
     let eviction = Eviction { cutoff: Some(pods.at), pods: Some(running as i64) };
+    let census = Census::take(pods, |pod| age(pod, &eviction, context));
+    let is_unproven = !context.view.soak().is_zero() || context.reload.changes.iter().any(|change| change.kept_copy);
+    let is_replaced = matches!(next_move(&eviction, &census, pods.at, context.view), Move::Finish);
+    if is_replaced && running > 0 && !is_unproven {
+        return Ok(Transition::ReplacedByOthers.into());
+    }
     let evicting = Delivery::Evict(EvictStage::Evicting(eviction, RolloutStage::Running(Running::default())));
     let how = "started to evict the pods, one at a time".to_owned();
     Ok(Next { takes_changes: true, ..Transition::Delivered(evicting, how).into() })
@@ -76,7 +82,7 @@ fn go_on(eviction: &Eviction, rollout: &RolloutStage, context: &Context) -> Resu
     // The replacement that failed has recovered. The failure gave the slot up, so going on needs one again.
     Ok(match intent::wait_for_slot(context, &[])? {
         None => Next { action, ..rollout::advance(&RolloutStage::Running(Running::default()), &seen, stage, context) },
-        requeue_at => Next { requeue_at, ..Next::to(stage(rollout.clone())) },
+        Some((_, recheck_at)) => Next { requeue_at: Some(recheck_at), ..Next::to(stage(rollout.clone())) },
     })
 }
 

@@ -10,7 +10,7 @@ use super::transition::{Context, Next, Transition};
 use crate::{
     duration::after,
     kind::progress::Progress,
-    model::{Delivery, Intent},
+    model::{Delivery, Intent, Wait, WaitKind},
     snapshot::{Need, SlotRequest},
     step::Action,
 };
@@ -71,14 +71,23 @@ pub(super) fn check(
         let _seen = view.snapshot.live_workload()?;
         return Ok(not_now(Transition::Overdue { delivery: stage(Intent::Refused), follows_failure, _seen }.into()));
     }
+    // The operator was away until the slot ran out, so another workload may have it by now.
+    let has_lost_slot = view.is_scheduled() && reload.slot_deadline(view.operator).is_some_and(|end| end <= view.now);
+    if has_lost_slot {
+        // The request may have landed just before, and its rollout would then run without a slot.
+        view.snapshot.live_workload()?;
+        let wait = Wait { kind: WaitKind::Slot, until: None, message: "waiting for a slot again".to_owned() };
+        return Ok(not_now(Next::to(stage(Intent::Deferred(wait)))));
+    }
     // Without a scheduler there is no slot to take back, and each retry would cost two writes of the state.
     if *intent == Intent::Ready || (*intent == Intent::Refused && !view.is_scheduled()) {
         return Ok(Check::Go(intent.clone()));
     }
-    Ok(match wait_for_slot(context, &reload.changes)? {
-        None => Check::Go(Intent::Ready),
-        requeue_at => not_now(Next { requeue_at, ..Next::to(stage(intent.clone())) }),
-    })
+    let Some((wait, recheck_at)) = wait_for_slot(context, &reload.changes)? else {
+        return Ok(Check::Go(Intent::Ready));
+    };
+    let intent = if *intent == Intent::Refused { Intent::Refused } else { Intent::Deferred(wait) };
+    Ok(not_now(Next { requeue_at: Some(recheck_at), ..Next::to(stage(intent)) }))
 }
 
 /// Checks the intent, and then asks for the one action that carries it out.
@@ -99,8 +108,8 @@ pub(super) fn withdraw(context: &Context) -> Result<Next, Need> {
     Ok(Transition::Withdrawn(context.view.snapshot.live_workload()?).into())
 }
 
-/// For a reload that has given its slot up: when to ask again, or `None` once it has one.
-pub(super) fn wait_for_slot(context: &Context, changes: &[Change]) -> Result<Option<Timestamp>, Need> {
+/// For a reload that has given its slot up: what it waits for and when to ask again, or `None` once it has one.
+pub(super) fn wait_for_slot(context: &Context, changes: &[Change]) -> Result<Option<(Wait, Timestamp)>, Need> {
     let view = context.view;
     if context.is_released() {
         return Ok(None);
@@ -114,5 +123,5 @@ pub(super) fn wait_for_slot(context: &Context, changes: &[Change]) -> Result<Opt
         is_recovery: context.reload.is_recovery,
         ..SlotRequest::default()
     };
-    Ok(view.ask_scheduler(request)?.wait.map(|_| after(view.now, RECHECK)))
+    Ok(view.ask_scheduler(request)?.wait.map(|wait| (wait, after(view.now, RECHECK))))
 }

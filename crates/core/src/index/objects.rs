@@ -62,6 +62,10 @@ impl Index {
 
     /// Takes in a complete list. What it lacks has been deleted.
     pub fn listed(&mut self, feed: &Feed, objects: Vec<Object>, version: Version) {
+        if self.positions.get_mut(feed).status == FeedStatus::Unreachable {
+            // Higher stages wait for this list.
+            self.touch_all_pending();
+        }
         let mut names: HashMap<&str, HashSet<&str>> = HashMap::new();
         for object in &objects {
             names.entry(object.namespace()).or_default().insert(&object.meta().name);

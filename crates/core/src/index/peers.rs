@@ -46,6 +46,12 @@ impl Index {
         })
     }
 
+    /// The namespaces with a stage of which something could not be listed yet, each with its stage.
+    pub(crate) fn unread_stages(&self) -> impl Iterator<Item = (i64, &str)> {
+        let staged = self.namespaces.keys().filter_map(|namespace| Some((self.stage(namespace)?, namespace.as_str())));
+        staged.filter(|(_, namespace)| self.positions.has_unreachable(namespace))
+    }
+
     /// What a source held before its last change, if this replica saw that.
     pub(crate) fn source_before(&self, source: &Source) -> Option<&Arc<Source>> {
         self.namespaces.get(&source.meta.namespace)?.sources.previous.get(&source.key())?.as_ref()

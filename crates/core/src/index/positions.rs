@@ -31,6 +31,11 @@ impl Positions {
         self.position(resource, namespace).status
     }
 
+    /// Whether the lists of any resource keep failing for the namespace.
+    pub fn has_unreachable(&self, namespace: &str) -> bool {
+        self.0.keys().any(|resource| self.status(resource, namespace) == FeedStatus::Unreachable)
+    }
+
     pub fn get_mut(&mut self, feed: &Feed) -> &mut Position {
         self.0.entry(feed.resource.clone()).or_default().entry(feed.namespace.clone().unwrap_or_default()).or_default()
     }

@@ -75,7 +75,7 @@ pub enum Intent {
     Ready,
     /// Its request was refused or keeps failing. It has given its slot up, and is tried again.
     Refused,
-    /// A hold or a closed window came between storing it and carrying it out.
+    /// A hold, a closed window, an active Job or the end of its slot came between storing it and carrying it out.
     Deferred(Wait),
 }
 

@@ -14,13 +14,13 @@ use crate::{
 pub(super) fn check(key: &Key, index: &Index, patience: Patience) -> Option<Blocked> {
     let names = index.order_of(key).predecessors.into_iter();
     let peers = names.filter_map(|name| index.peer(&Key { namespace: key.namespace.clone(), name }));
-    let waits = peers.filter_map(|peer| Some(Blocked { wait: wait_for(&peer, index, patience)?, by: peer.key }));
+    let waits = peers.filter_map(|peer| Some(Blocked { wait: wait_for(&peer, index, patience)?, by: Some(peer.key) }));
     waits.min_by_key(|blocked| blocked.wait.kind != WaitKind::Halt)
 }
 
 fn wait_for(peer: &Peer, index: &Index, patience: Patience) -> Option<Wait> {
     let name = format!("{}/{}", peer.workload.kind, peer.workload.meta.name);
-    let is_unrecorded = patience.waits_for_unrecorded && !peer.is_stalled() && has_unrecorded_change(peer, index);
+    let is_unrecorded = patience.waits_for_unrecorded() && !peer.is_stalled() && has_unrecorded_change(peer, index);
     let has_fix = is_unrecorded || peer.pending().is_some();
     if !has_fix && peer.reload().is_some_and(|reload| reload.delivery.failure().is_some()) {
         let message = format!(

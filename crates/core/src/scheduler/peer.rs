@@ -24,13 +24,17 @@ pub(super) struct Patience {
     pub now: Timestamp,
     pub last_change_at: Timestamp,
     /// A state that cannot be written never records the change, and must not hold others up for ever.
-    pub waits_for_unrecorded: bool,
+    pub ends_at: Timestamp,
 }
 
 impl Patience {
     pub fn new(request: &SlotRequest, config: &OperatorConfig, now: Timestamp) -> Self {
-        let waits_for_unrecorded = now < after(request.last_change_at, config.rollout_timeout);
-        Self { now, last_change_at: request.last_change_at, waits_for_unrecorded }
+        let ends_at = after(request.last_change_at, config.rollout_timeout);
+        Self { now, last_change_at: request.last_change_at, ends_at }
+    }
+
+    pub fn waits_for_unrecorded(self) -> bool {
+        self.now < self.ends_at
     }
 }
 
@@ -72,16 +76,16 @@ impl<'a> Peer<'a> {
         if let Some(pending) = self.pending() {
             let is_paused_canary =
                 pending.wait.kind == WaitKind::Order && self.workload.rollout.progress == Progress::Paused;
-            let never_opens = pending.wait.kind == WaitKind::Window && pending.wait.until.is_none();
             return is_paused_canary
-                || never_opens
                 || matches!(pending.wait.kind, WaitKind::Hold | WaitKind::Halt | WaitKind::ActiveJob)
                 || self.is_stalled();
         }
         let Some(Reload { delivery, .. }) = self.reload() else { return self.is_stalled() };
         let is_stopped = match (delivery.intent(), delivery.rollout()) {
             (Some(Intent::Refused), _) => true,
-            (Some(Intent::Deferred(wait)), _) => matches!(wait.kind, WaitKind::Hold | WaitKind::ActiveJob),
+            (Some(Intent::Deferred(wait)), _) => {
+                matches!(wait.kind, WaitKind::Hold | WaitKind::Halt | WaitKind::ActiveJob)
+            }
             (_, Some(RolloutStage::PausedByUser | RolloutStage::Manual(_) | RolloutStage::Failed(_))) => true,
             _ => delivery.revert().is_some(),
         };

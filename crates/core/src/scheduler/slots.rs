@@ -12,7 +12,7 @@ use crate::{
     config::OperatorConfig,
     duration::after,
     index::Index,
-    model::{Pending, Wait, WaitKind},
+    model::{Intent, Pending, Reload, Wait, WaitKind},
     snapshot::SlotRequest,
     state::Key,
 };
@@ -23,10 +23,25 @@ const KEPT_INFORMED: usize = 3;
 
 /// A place in the queue. The order of the fields is that of the queue within one namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Ticket {
+pub(super) struct Ticket {
     is_routine: bool,
     since: Timestamp,
     key: Key,
+}
+
+impl Ticket {
+    /// That of a state which says that it is queued.
+    pub fn of(key: &Key, pending: Option<&Pending>, reload: Option<&Reload>) -> Option<Self> {
+        let (wait, is_recovery, since) = match (pending, reload) {
+            (Some(pending), _) => (&pending.wait, pending.is_recovery, pending.since),
+            (None, Some(reload)) => match reload.delivery.intent()? {
+                Intent::Deferred(wait) => (wait, reload.is_recovery, reload.started_at),
+                Intent::Ready | Intent::Refused => return None,
+            },
+            (None, None) => return None,
+        };
+        (wait.kind == WaitKind::Slot).then(|| Self { is_routine: !is_recovery, since, key: key.clone() })
+    }
 }
 
 #[derive(Debug)]
@@ -82,8 +97,10 @@ impl Slots {
         if !end.state_is_uncertain || self.granted.get(key).is_some_and(|deadline| *deadline <= end.now) {
             has_changed |= self.granted.remove(key).is_some();
         }
+        // A marker that was written late starts a rollout all the same, and the next run renews its slot.
         if let Some(&deadline) = self.holding.get(key)
             && deadline <= end.now
+            && !end.has_yielded
         {
             self.holding.remove(key);
             self.expired.insert(key.clone(), deadline);
@@ -109,7 +126,7 @@ impl Slots {
         &mut self,
         key: &Key,
         deadline: Option<Timestamp>,
-        pending: Option<&Pending>,
+        ticket: Option<Ticket>,
         last_reload_time: Option<Timestamp>,
         index: &mut Index,
     ) {
@@ -123,8 +140,7 @@ impl Slots {
         if let Some(ticket) = &old_ticket {
             self.queue.remove(ticket);
         }
-        if let Some(pending) = pending.filter(|pending| pending.wait.kind == WaitKind::Slot) {
-            let ticket = Ticket { is_routine: !pending.is_recovery, since: pending.since, key: key.clone() };
+        if let Some(ticket) = ticket {
             self.tickets.insert(key.clone(), ticket.clone());
             self.queue.insert(ticket);
         }

@@ -23,6 +23,9 @@ const REPLICATION: SignedDuration = SignedDuration::from_secs(30);
 
 pub(super) fn check(key: &Key, request: &SlotRequest, index: &Index, patience: Patience) -> Option<Blocked> {
     let stage = index.stage(&key.namespace)?;
+    if let Some(blocked) = wait_for_lists(stage, index, patience) {
+        return Some(blocked);
+    }
     let mut all = Vec::new();
     for change in &request.changes {
         let source = SourceKey::new(change.kind, &change.name);
@@ -41,10 +44,20 @@ pub(super) fn check(key: &Key, request: &SlotRequest, index: &Index, patience: P
     last.map(|(_, blocked)| blocked)
 }
 
+/// The operator starts, and the list of dev's ConfigMaps fails while production's does not. Dev would seem to have no copy.
+fn wait_for_lists(stage: i64, index: &Index, patience: Patience) -> Option<Blocked> {
+    if !patience.waits_for_unrecorded() {
+        return None;
+    }
+    let (lower, namespace) = index.unread_stages().filter(|(lower, _)| *lower < stage).min()?;
+    let message = format!("waiting until the operator has read {namespace} (stage {lower})");
+    Some(Blocked { by: None, wait: Wait { kind: WaitKind::Stage, until: Some(patience.ends_at), message } })
+}
+
 fn wait_for_rollouts(stage: i64, copy: &Source, index: &Index, patience: Patience) -> Option<Blocked> {
     let unfinished = index.watchers(copy).filter(|peer| is_awaited(peer, copy, index, patience)).last()?;
     let message = format!("waiting for {} in stage {stage} to finish with the same change", unfinished.key);
-    Some(Blocked { by: unfinished.key, wait: Wait { kind: WaitKind::Stage, until: None, message } })
+    Some(Blocked { by: Some(unfinished.key), wait: Wait { kind: WaitKind::Stage, until: None, message } })
 }
 
 fn wait_for_copy(stage: i64, theirs: &Source, ours: &Source, index: &Index, patience: Patience) -> Option<Blocked> {
@@ -55,7 +68,7 @@ fn wait_for_copy(stage: i64, theirs: &Source, ours: &Source, index: &Index, pati
     let watcher = index.watchers(theirs).next()?;
     let message =
         format!("waiting for {} in {} (stage {stage}) to get the same content", ours.key(), theirs.meta.namespace);
-    Some(Blocked { by: watcher.key, wait: Wait { kind: WaitKind::Stage, until: Some(until), message } })
+    Some(Blocked { by: Some(watcher.key), wait: Wait { kind: WaitKind::Stage, until: Some(until), message } })
 }
 
 /// When their copy went from our content to another. A fix that reaches the lower stage first must not let the content
@@ -71,11 +84,11 @@ fn moved_on_at(theirs: &Source, ours: &Source, index: &Index, now: Timestamp) ->
 /// Whether the workload has yet to finish with this content, and its rollout will say something about it.
 fn is_awaited(peer: &Peer, copy: &Source, index: &Index, patience: Patience) -> bool {
     let source = copy.key();
-    let Some(status) = peer.status() else { return patience.waits_for_unrecorded };
+    let Some(status) = peer.status() else { return patience.waits_for_unrecorded() };
     let record = status.sources.iter().find(|record| source.is_of(record));
     if record.is_none_or(|record| peer::is_unrecorded(record, copy)) {
         // Its state is about the content before, on which it may have failed.
-        return patience.waits_for_unrecorded && !peer.is_stalled();
+        return patience.waits_for_unrecorded() && !peer.is_stalled();
     }
     let reload = peer.reload();
     let is_pending = record.is_some_and(|record| record.pending_version.is_some());

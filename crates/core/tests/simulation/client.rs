@@ -253,7 +253,8 @@ impl Client {
         let action = match action {
             Action::Mark { marker, paused_at } => {
                 let pause = paused_at.as_deref().map(|time| (PAUSED_AT, time));
-                cluster.patch(number, &marker::patch(known.workload.as_ref()?, marker, pause, &[]))?;
+                let watched = &snapshot.status()?.sources;
+                cluster.patch(number, &marker::patch(known.workload.as_ref()?, marker, pause, watched))?;
                 let patched = self.workload(&cluster.apps[number].live)?;
                 return Some((Ok(Reply::Patched(patched)), Some(reload(snapshot, writes::Action::Patch))));
             }

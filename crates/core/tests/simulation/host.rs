@@ -40,7 +40,8 @@ impl Host for SteppedHost {
 
     fn random_id(&self) -> String {
         let Process { number, ids_drawn, .. } = &*self.process;
-        format!("{number:020x}{:020x}", ids_drawn.replace(ids_drawn.get() + 1))
+        // Pods are told apart by the last 16 digits.
+        format!("{number:032x}{:08x}", ids_drawn.replace(ids_drawn.get() + 1))
     }
 
     fn with_cache<T>(&self, work: impl FnOnce(&mut Cache) -> T) -> T {

@@ -6,6 +6,7 @@ use std::{
     fmt,
     rc::Rc,
     str::FromStr,
+    time::Instant,
 };
 
 use reloader_core::{config::OperatorConfig, json::Raw, state::State};
@@ -92,6 +93,8 @@ impl Install {
 pub struct InstallCache {
     /// The Lease of every install, unless the user may not list them.
     pub leases: OnceCell<Option<Vec<Record>>>,
+    /// When that list arrived.
+    pub leases_listed_at: OnceCell<Instant>,
     /// What RBAC has said of their rights; `None` if the user may not ask.
     pub reviews: RefCell<HashMap<Review, Option<bool>>>,
     pub by_name: RefCell<HashMap<InstallName, Rc<Install>>>,

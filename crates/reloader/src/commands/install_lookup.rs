@@ -1,6 +1,6 @@
 //! Finding the install that looks after a workload, by its Lease.
 
-use std::{collections::BTreeSet, rc::Rc, time::Duration};
+use std::{collections::BTreeSet, rc::Rc, time::{Duration, Instant}};
 
 use jiff::{SignedDuration, Timestamp};
 use reloader_core::{FIELD_MANAGER, state::State};
@@ -19,6 +19,8 @@ const DEFAULT_LEASES: [&str; 2] = ["reloader/reloader-reloader", "reloader/reloa
 
 /// A leader renews its Lease at least twice in this time.
 const TWO_RENEWALS: Duration = Duration::from_secs(5);
+
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// How far the leader's clock may be from the user's.
 const MAX_CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(10);
@@ -77,18 +79,18 @@ impl Cluster {
 
     /// Whether a leader renews the Lease. A leader whose clock is behind the user's writes renewals that look old, and
     /// would be reported as stopped. So a renewal within [`MAX_CLOCK_SKEW`] is watched to see whether another follows.
-    async fn check_running(&self, name: &InstallName, first: Record) -> Result<Finding, CliError> {
-        const POLLS: u32 = 10;
-        let mut lease = first.clone();
-        for _ in 0..POLLS {
-            let Some(holder) = &lease.holder else { break };
-            if lease.renewed != first.renewed || age(&lease).unsigned_abs() < TWO_RENEWALS {
+    async fn check_running(&self, name: &InstallName, mut lease: Record) -> Result<Finding, CliError> {
+        // Counting from the list lets any number of stopped installs share one wait.
+        let watched_since = self.listed_unchanged_at(name, &lease).unwrap_or_else(Instant::now);
+        let first_renewal = lease.renewed;
+        while let Some(holder) = &lease.holder {
+            if lease.renewed != first_renewal || age(&lease).unsigned_abs() < TWO_RENEWALS {
                 return Ok(Finding::yes(format!("{holder} leads")));
             }
-            if age(&lease).abs() > MAX_CLOCK_SKEW {
+            if age(&lease).abs() > MAX_CLOCK_SKEW || watched_since.elapsed() >= TWO_RENEWALS {
                 break;
             }
-            tokio::time::sleep(TWO_RENEWALS / POLLS).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
             lease = self.lease(name).await?.unwrap_or(lease);
         }
         let when = lease.renewed.map_or("some time ago".to_owned(), output::relative);
@@ -98,12 +100,20 @@ impl Cluster {
         }))
     }
 
+    /// When the Leases were listed, if this one has not been renewed since.
+    fn listed_unchanged_at(&self, name: &InstallName, lease: &Record) -> Option<Instant> {
+        let mut listed = self.installs.leases.get()?.iter().flatten();
+        let earlier = listed.find(|it| it.meta.namespace == name.namespace && it.meta.name == name.lease)?;
+        if earlier.renewed == lease.renewed { self.installs.leases_listed_at.get().copied() } else { None }
+    }
+
     async fn find_install(&self, namespace: &str) -> Result<Rc<Install>, CliError> {
         let ours = Collection::leases().with_labels(Some(format!("app.kubernetes.io/managed-by={FIELD_MANAGER}")));
         let all = match self.installs.leases.get() {
             Some(known) => known.clone(),
             None => {
                 let listed = if_allowed(self.list(&ours, Record::parse).await)?;
+                self.installs.leases_listed_at.get_or_init(Instant::now);
                 self.installs.leases.get_or_init(|| listed).clone()
             }
         };

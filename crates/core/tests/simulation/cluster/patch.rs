@@ -65,6 +65,7 @@ fn apply(object: &mut Value, operations: &[Value]) {
             ("add", Some(Value::Array(list))) if last == "-" => list.push(value),
             ("replace", Some(Value::Array(list))) => list[last.parse::<usize>().unwrap()] = value,
             ("remove", Some(Value::Object(map))) if map.contains_key(&last) => drop(map.remove(&last)),
+            ("remove", Some(Value::Array(list))) => drop(list.remove(last.parse().unwrap())),
             _ => panic!("cannot apply {operation}"),
         }
     }

@@ -165,7 +165,7 @@ impl Scenario {
         match self {
             Self::NewSources => {
                 let value = rng.u8(0..=4);
-                let (deploy, edit) = match rng.u8(..5) {
+                let (deploy, edit) = match rng.u8(..7) {
                     0 => (Create(app), edit),
                     1 | 2 => (ToggleSource(app), Edit { source: SOURCES.len() - 1, key: 0, value }),
                     _ => (ToggleKey(app), Edit { source, key: 1, value }),

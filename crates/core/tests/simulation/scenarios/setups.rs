@@ -77,8 +77,8 @@ impl Scenario {
             }
             Self::Order => vec![one_of(rng, &[&[], &[], &[CAP_1], &[CAP_2], &[AFTER_0]])],
             Self::NamespaceSettings => {
-                let timing = one_of(rng, &[&[], &[COOLDOWN], &[WINDOW, WINDOW_DURATION], &[DEBOUNCE]]);
-                vec![[vec![AUTO], timing, one_of(rng, &[&[], &[ENFORCE]])].concat()]
+                let timing = one_of(rng, &[&[COOLDOWN], &[WINDOW, WINDOW_DURATION], &[DEBOUNCE]]);
+                vec![[vec![AUTO], timing, one_of(rng, &[&[], &[ENFORCE], &[ENFORCE]])].concat()]
             }
             _ => vec![Vec::new()],
         }
@@ -112,7 +112,7 @@ impl Scenario {
                 one_of(rng, &[&[], &[SOAK], &[AFTER_0], &[AFTER_1], &[AFTER_2], &[AFTER_0_AND_1], &[AFTER_2, EVICT]])
             }
             Fleet => one_of(rng, &[&[], &[], &[AFTER_0], &[AFTER_1], &[EVICT], &[LONG_PAUSE], &[LONG_TIMEOUT]]),
-            NamespaceSettings => one_of(rng, &[&[], &[NO_WINDOW, NO_COOLDOWN]]),
+            NamespaceSettings => one_of(rng, &[&[], &[NO_WINDOW, NO_COOLDOWN], &[NO_WINDOW, NO_COOLDOWN]]),
             Markers | CreateAndDelete | CronJobs | Jobs | Webhook => Vec::new(),
         };
         Shape {
