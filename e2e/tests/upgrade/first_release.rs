@@ -1,5 +1,6 @@
 //! Taking over from the first release, which was killed with a workload at every point of a reload.
 
+use reloader_api::{Change, Pending};
 use reloader_e2e::prelude::*;
 
 use crate::recording::{ARGS, JOB_STEPS, NAMESPACE, POD_NAME, Recording, stall_rollouts};
@@ -68,7 +69,7 @@ async fn its_states_lease_key_and_stand_ins_are_taken_over_with_nothing_lost_and
         assert_eq!(world.rollouts(web).await, *rollouts, "the rollouts of {web}");
         assert_eq!((new.reloads, &new.history, &new.pause), (old.reloads, &old.history, &old.pause), "{web}");
         assert_eq!(new.reload.map(|it| it.id), old.reload.clone().map(|it| it.id), "the reload of {web}");
-        assert_eq!(new.pending.map(|it| it.changes), old.pending.clone().map(|it| it.changes), "{web}");
+        assert_eq!(pending_changes(new.pending), pending_changes(old.pending.clone()), "{web}");
     }
     assert_eq!(world.get(&ObjectRef::of(&key)).await["data"], key["data"]);
     assert_every_job_was_replaced_once(&world).await;
@@ -87,6 +88,12 @@ async fn its_states_lease_key_and_stand_ins_are_taken_over_with_nothing_lost_and
     }
     assert_eq!(world.jobs(&cron_job("report").reference()).await, 1);
     assert!(!operator.logs().contains("discarded"), "{}", operator.logs());
+}
+
+/// Without their authors, which the first release did not store.
+fn pending_changes(pending: Option<Pending>) -> Vec<Change> {
+    let changes = pending.into_iter().flat_map(|pending| pending.changes);
+    changes.map(|change| Change { manager: None, at: None, ..change }).collect()
 }
 
 async fn assert_every_job_was_replaced_once(world: &World) {

@@ -1,6 +1,10 @@
 //! Finding the install that looks after a workload, by its Lease.
 
-use std::{collections::BTreeSet, rc::Rc, time::{Duration, Instant}};
+use std::{
+    collections::BTreeSet,
+    rc::Rc,
+    time::{Duration, Instant},
+};
 
 use jiff::{SignedDuration, Timestamp};
 use reloader_core::{FIELD_MANAGER, state::State};
