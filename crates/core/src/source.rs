@@ -86,6 +86,8 @@ pub struct Source {
     pub content: Content,
     /// The first version known to have this content. The change itself was no later.
     pub content_version: Version,
+    /// This replica had other content before, so `content_version` is not just where its first list began.
+    pub was_seen_to_change: bool,
     /// The latest write of a manager that owns data. Removing a key leaves no trace here.
     pub written: Option<Write>,
     /// It is immutable.
@@ -209,6 +211,7 @@ impl Source {
             flags: Flags::read(&raw.metadata, operator_config),
             content,
             content_version: meta.version,
+            was_seen_to_change: false,
             written,
             immutable: *raw.immutable,
             fingerprint,
@@ -225,6 +228,7 @@ impl Source {
             flags: Flags::default(),
             content: Content::Unreadable,
             content_version,
+            was_seen_to_change: false,
             written: None,
             immutable: false,
             fingerprint: None,

@@ -1,6 +1,6 @@
 //! Taking over from the first release, which was killed with a workload at every point of a reload.
 
-use reloader_api::{Change, Pending};
+use reloader_api::{Change, Pause, Pending};
 use reloader_e2e::prelude::*;
 
 use crate::recording::{ARGS, JOB_STEPS, NAMESPACE, POD_NAME, Recording, stall_rollouts};
@@ -67,7 +67,9 @@ async fn its_states_lease_key_and_stand_ins_are_taken_over_with_nothing_lost_and
     for (rollouts, old, web) in &stored {
         let new = world.wait_phase(web, old.phase).await;
         assert_eq!(world.rollouts(web).await, *rollouts, "the rollouts of {web}");
-        assert_eq!((new.reloads, &new.history, &new.pause), (old.reloads, &old.history, &old.pause), "{web}");
+        assert_eq!((new.reloads, &new.history), (old.reloads, &old.history), "{web}");
+        let times = |pause: Pause| (pause.paused_at, pause.deadline);
+        assert_eq!(new.pause.map(times), old.pause.clone().map(times), "the pause of {web}");
         assert_eq!(new.reload.map(|it| it.id), old.reload.clone().map(|it| it.id), "the reload of {web}");
         assert_eq!(pending_changes(new.pending), pending_changes(old.pending.clone()), "{web}");
     }

@@ -42,6 +42,8 @@ pub(super) fn advance(stage: &MarkerStage, context: &Context) -> Result<Next, Ne
     match stage {
         MarkerStage::Intended(patch, intent) => advance_intent(patch, intent, context),
         MarkerStage::Reverted(..) => unless_replaced(Next::to(Delivery::Marker(stage.clone())), context),
+        // No stale pod is left, so taking the marker out undoes nothing.
+        MarkerStage::RollingOut(patch, soak @ RolloutStage::Soaking(_)) => advance_rollout(patch, soak, context),
         MarkerStage::Paused(patch) | MarkerStage::RollingOut(patch, _) if is_undone(patch, context) => {
             unless_replaced(revert(patch, context), context)
         }

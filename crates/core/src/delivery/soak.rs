@@ -45,8 +45,10 @@ fn trouble_of(pod: &Pod, soak: &Soak) -> Option<String> {
     let was_there = pod.meta.created < soak.ready_at;
     let is_down = pod.ready_since.is_none() && (was_there || pod.was_ready);
     let is_back = was_there && pod.ready_since > Some(soak.ready_at);
+    // Times are whole seconds, so the last pod of a quick rollout can be as young as the soak.
+    let may_have_been_there = pod.meta.created <= soak.ready_at;
     match pod.last_crash {
-        Some(crash) if (is_down || is_back || was_there) && crash.at > soak.ready_at => {
+        Some(crash) if (is_down || may_have_been_there) && crash.at > soak.ready_at => {
             let exit_code = crash.exit_code.map(|code| format!(" (exit code {code})")).unwrap_or_default();
             Some(format!("the new pod {name} crashed{exit_code}"))
         }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::transition::Context;
 use crate::{
-    duration::floor,
+    duration::{after, floor},
     kind::{Family, progress::Progress},
     model::{Delivery, Failure, FailureKind},
     pods::{
@@ -198,5 +198,10 @@ pub(super) fn replaced_by_others_at(context: &Context) -> Result<Option<Timestam
         return Ok(None);
     }
     let PodCheck::Listed(pods) = view.pods()? else { return Ok(None) };
-    Ok(take_census(pods, Age::Stale, context).replaced_at(view.workload.rollout.replicas.unwrap_or(1)))
+    let census = take_census(pods, Age::Stale, context);
+    let Some(replaced_at) = census.replaced_at(view.workload.rollout.replicas.unwrap_or(1)) else { return Ok(None) };
+    if view.soak().is_zero() {
+        return Ok(Some(replaced_at));
+    }
+    Ok(census.last_ready().map(|ready| after(ready, view.soak()).max(replaced_at)))
 }

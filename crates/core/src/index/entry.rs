@@ -127,6 +127,9 @@ impl Entry {
 
     /// Takes in a version of the workload that its feed has delivered.
     pub fn note_delivered(&mut self, after: &Arc<Workload>, via: Via) {
+        if self.watched.as_ref().is_none_or(|before| before.template_digest() != after.template_digest()) {
+            self.evidence.template_seen_at = Some(after.meta.version);
+        }
         let (Via::Watch, Some(before)) = (via, self.watched.replace(after.clone())) else { return };
         let readable = before.unreadable.is_none() && after.unreadable.is_none();
         if readable && after.generation > before.generation && after.template_digest() != before.template_digest() {
@@ -142,7 +145,8 @@ impl Entry {
         }
         if let (Some(job), Some(original)) = (&self.workload, &stand_in.stand_in)
             && job.meta.uid != original.uid
-            && job.meta.created >= stand_in.meta.created
+            // A watch that lags can show the Job from before the original once more.
+            && (job.meta.created, job.meta.version) > (stand_in.meta.created, stand_in.meta.version)
         {
             self.stand_in_facts.job_replaced = true;
         }

@@ -28,10 +28,15 @@ impl Index {
         let is_first_list = self.positions.position(&Resource::Sources(key.kind), &namespace).version == 0;
         let store = &mut self.namespace_mut(&namespace).sources;
         let old = store.sources.get(&key).cloned();
-        if let Some(old) = old.as_ref().filter(|old| !Arc::ptr_eq(old, &source) && old.content == source.content) {
+        if let Some(old) = old.as_ref().filter(|old| !Arc::ptr_eq(old, &source)) {
             let source = Arc::make_mut(&mut source);
-            source.content_version = old.content_version;
-            source.written = old.written.clone();
+            if old.content == source.content {
+                source.content_version = old.content_version;
+                source.was_seen_to_change = old.was_seen_to_change;
+                source.written = old.written.clone();
+            } else {
+                source.was_seen_to_change = !is_first_list && are_comparable(old, source);
+            }
         }
         store.sources.insert(source.clone());
         if is_first_list {

@@ -101,6 +101,9 @@ pub(super) fn is_edited_since_keys_widened(record: &SourceRecord, source: &Sourc
         let before = deploy.before.template.as_ref().and_then(|template| template.use_of(&key)?.keys.as_ref());
         before == Some(&recorded.keys) && source.content_version > deploy.after.meta.version
     });
+    // Only a list showed the deploy, and then the watch showed the edit.
+    let template_seen_at = view.snapshot.subject.evidence.template_seen_at;
+    let by_watch = source.was_seen_to_change && template_seen_at.is_some_and(|seen| source.content_version > seen);
     let by_times = source.written.as_ref().is_some_and(|write| is_after_last_deploy(write.at, view.workload));
-    widened && (by_versions || by_times)
+    widened && (by_versions || by_watch || by_times)
 }

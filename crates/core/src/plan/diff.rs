@@ -165,9 +165,16 @@ fn add(diff: &mut Diff, record: SourceRecord, source: Option<&Source>, delivered
     let (record, difference) = match source.map(|source| (source, &source.content)) {
         Some((source, Content::Data(data))) => {
             let kept_copy = may_be_kept_by_kubelets(&record, source, view);
+            // Content goes A, B, A while this replica's watch is away. It takes A for as old as the first A, and a
+            // rollout that was made for B would seem to carry it. The last leader's record shows better.
+            let recorded = record::version(&record.resource_version).max(record::version(&record.pending_version));
+            let has_missed_edits = recorded > Some(source.content_version);
             let (record, mut difference) = compare_data(record, source, data, view);
             if let Some(difference) = &mut difference {
                 difference.change.kept_copy = kept_copy;
+                if has_missed_edits {
+                    difference.version = source.meta.version;
+                }
             }
             (record, difference)
         }

@@ -81,7 +81,9 @@ impl Slots {
         if self.config.max_concurrent_rollouts.is_none() && index.cap(&key.namespace).is_none() {
             return Ok(());
         }
-        let has_slot = self.granted.contains_key(key) || (request.keeps_slot && self.holding.contains_key(key));
+        // A rollout that lost its slot counts again once it makes progress, and may then be one too many.
+        let keeps_slot = request.keeps_slot && self.holding.contains_key(key) && !self.is_over_cap(key, index);
+        let has_slot = self.granted.contains_key(key) || keeps_slot;
         let ticket = Ticket { is_routine: !request.is_recovery, since: request.since, key: key.clone() };
         if !has_slot && !self.next_in_line(Some(&ticket), index).contains(&key) {
             return Err(self.queued(key, index));
@@ -162,6 +164,12 @@ impl Slots {
 
     fn holders(&self) -> impl Iterator<Item = &Key> {
         self.holding.keys().chain(self.granted.keys().filter(|key| !self.holding.contains_key(key)))
+    }
+
+    fn is_over_cap(&self, key: &Key, index: &Index) -> bool {
+        let neighbours = self.holders().filter(|holder| holder.namespace == key.namespace);
+        self.config.max_concurrent_rollouts.is_some_and(|cap| self.holders().count() > cap)
+            || index.cap(&key.namespace).is_some_and(|cap| neighbours.count() > cap)
     }
 
     fn waiting(&self) -> impl Iterator<Item = &Ticket> {

@@ -306,3 +306,94 @@ fn an_edit_that_removes_ignore_and_restores_content_from_before_the_first_status
     ];
     check(Setup::new(Deployment, flags, apps), events);
 }
+
+#[test]
+fn content_that_goes_there_and_back_unseen_is_not_absorbed_by_the_reload_in_between() {
+    let flags =
+        Flags { annotation_markers: true, debounce_seconds: 0, max_concurrent_rollouts: Some(2), ..Flags::USUAL };
+    let apps = vec![
+        Shape { replicas: 1, ..Shape::usual() },
+        Shape { annotations: vec![AUTO, PAUSE], ..Shape::usual() },
+        Shape { annotations: vec![AUTO, EVICT], gives_up: true, ..Shape::usual() },
+        Shape { annotations: vec![AUTO, LONG_PAUSE], gives_up: true, lingers: true, ..Shape::usual() },
+    ];
+    #[rustfmt::skip]
+    let events = vec![
+        Edit { source: 0, key: 0, value: 3 }, Lag(Standby, ConfigMaps), Edit { source: 0, key: 0, value: 2 }, Run(0),
+        Edit { source: 0, key: 0, value: 3 }, Relist(Standby, ConfigMaps), Failover,
+    ];
+    check(Setup::new(Deployment, flags, apps), events);
+}
+
+#[test]
+fn a_marker_that_is_removed_during_the_soak() {
+    let flags = Flags { annotation_markers: true, debounce_seconds: 0, ..Flags::USUAL };
+    let apps = vec![Shape { annotations: vec![AUTO, SOAK], ..Shape::usual() }];
+    #[rustfmt::skip]
+    let events = vec![
+        Edit { source: 1, key: 0, value: 2 }, Run(3000), Replace(0),
+    ];
+    check(Setup::new(Deployment, flags, apps), events);
+}
+
+#[test]
+fn a_pod_as_young_as_the_soak_crashes_while_no_replica_looks() {
+    let flags = Flags { halt_after_failures: Some(1), ..Flags::USUAL };
+    let apps = vec![
+        Shape { annotations: vec![AUTO, AFTER_1], replicas: 1, lingers: true, ..Shape::usual() },
+        Shape { namespace: 1, gives_up: true, lingers: true, ..Shape::usual() },
+        Shape { annotations: vec![AUTO, EVICT], namespace: 2, gives_up: true, ..Shape::usual() },
+        Shape { annotations: vec![AUTO, LONG_PAUSE], replicas: 1, gives_up: true, ..Shape::usual() },
+        Shape { namespace: 1, replicas: 1, ..Shape::usual() },
+    ];
+    #[rustfmt::skip]
+    let events = vec![
+        Edit { source: 0, key: 0, value: 7 }, Replicate { source: 0, to: 2 }, Run(3000), Failover, Freeze(25000),
+    ];
+    let namespaces = vec![vec![STAGE_3], vec![CAP_1], vec![CAP_1, SOAK]];
+    check(Setup { kind: Deployment, flags, namespaces, apps }, events);
+}
+
+#[test]
+fn a_lagging_watch_shows_the_job_from_before_the_last_replacement() {
+    let flags = Flags { debounce_seconds: 0, ..Flags::USUAL };
+    let apps = vec![Shape { gives_up: true, ..Shape::usual() }];
+    #[rustfmt::skip]
+    let events = vec![
+        Edit { source: 0, key: 1, value: 2 }, Lag(Leader, Workloads), Run(400), Edit { source: 0, key: 1, value: 0 },
+        Pass(3000), Control(0, 1), Edit { source: 1, key: 0, value: 0 }, Work(3),
+    ];
+    check(Setup::new(Job, flags, apps), events);
+}
+
+#[test]
+fn a_rollout_that_lost_its_slot_and_makes_progress_passes_none_on() {
+    let flags = Flags { debounce_seconds: 0, max_concurrent_rollouts: Some(2), ..Flags::USUAL };
+    let apps = vec![
+        Shape { replicas: 1, gives_up: true, ..Shape::usual() },
+        Shape { annotations: vec![AUTO, LONG_TIMEOUT], gives_up: true, ..Shape::usual() },
+        Shape { replicas: 1, gives_up: true, ..Shape::usual() },
+    ];
+    #[rustfmt::skip]
+    let events = vec![
+        Edit { source: 0, key: 0, value: 2 }, Pass(70000), Undo(0),
+    ];
+    check(Setup::new(Deployment, flags, apps), events);
+}
+
+#[test]
+fn a_key_that_a_list_showed_to_be_added_is_edited_in_the_same_second() {
+    let flags = Flags { annotation_markers: true, debounce_seconds: 0, ..Flags::USUAL };
+    let apps = vec![Shape {
+        annotations: vec![AUTO, USED_KEYS],
+        replicas: 1,
+        names_keys: true,
+        gives_up: true,
+        ..Shape::usual()
+    }];
+    #[rustfmt::skip]
+    let events = vec![
+        Work(7), ToggleKey(0), Control(0, 9), Restart, Edit { source: 0, key: 1, value: 3 },
+    ];
+    check(Setup::new(Deployment, flags, apps), events);
+}

@@ -1,7 +1,7 @@
 //! The controls that make workloads wait for each other: the caps on concurrent rollouts, and `--halt-after-failures`.
 
 use jiff::{SignedDuration, Timestamp};
-use reloader_api::Method;
+use reloader_api::{Method, Reason};
 
 use super::{
     allowances::Allowance,
@@ -69,6 +69,11 @@ impl Gate {
 
     pub fn on_pods(&mut self, context: Context) {
         let app = context.app;
+        // While an old pod will not go, the content is not at fault, and the failure counts towards no halt.
+        let is_blocked = app.status().is_some_and(|status| status.reason == Reason::RolloutBlocked);
+        if is_blocked && app.pods.iter().any(|pod| pod.is_terminating()) {
+            self.delivered_bad_edit = None;
+        }
         let Some(rollout) = &self.rollout else { return };
         let finished = app.active_pods().all(|pod| pod.born > rollout.replaces && pod.is_ready());
         let reports_failure = app.shape.gives_up || context.cluster.flags.may_read_pods;

@@ -231,10 +231,16 @@ impl WorkloadChecks {
         if old.iter().chain([&new]).any(|status| status.phase == Phase::Halted) {
             self.record.halted_at = if new.phase == Phase::Halted { Version::MAX } else { cluster.version };
         }
-        self.record.note_digests(new, &request.sender);
+        self.record.note_digests(new, &request.sender, cluster.sources_in(app.shape.namespace));
         self.note_given_up(cluster, &write);
         self.extra.on_status(Context::new(cluster, self.number, &self.record, tally), &write);
 
+        // An eviction that finds a new pod crashing begins and fails in one write.
+        for past in write.ended.iter().filter(|past| past.method == Method::Evict && past.outcome == Outcome::Failed) {
+            if self.record.intent(&past.id).is_some() && self.record.delivery(&past.id).is_none() {
+                self.on_delivery(cluster, tally, &past.id, &request.sender)?;
+            }
+        }
         // A notification is decided and made in one write.
         for past in write.ended.iter().filter(|past| past.outcome == Outcome::Notified) {
             self.on_intent(cluster, tally, request, &write, &past.id, Method::Notify)?;
