@@ -67,20 +67,30 @@ pub struct Scheduler {
     halts: Halts,
     /// For each key, those that were last told to wait for it.
     waiters: BTreeMap<Key, BTreeSet<Key>>,
+    /// When each key that waits first asked in this term. The time for which no operator ran must not use up its patience.
+    due_since: BTreeMap<Key, Timestamp>,
 }
 
 impl Scheduler {
     pub(crate) fn new(config: Arc<OperatorConfig>) -> Self {
-        Self { slots: Slots::new(config.clone()), halts: Halts::default(), waiters: BTreeMap::new(), config }
+        Self {
+            slots: Slots::new(config.clone()),
+            halts: Halts::default(),
+            waiters: BTreeMap::new(),
+            due_since: BTreeMap::new(),
+            config,
+        }
     }
 
     /// Answers a request. A slot that it grants stays taken until [`end_run`](Self::end_run).
     pub(crate) fn answer(&mut self, key: &Key, request: &SlotRequest, index: &Index, now: Timestamp) -> SlotDecision {
         let (failures, halt) = self.halts.check(key, request, index, self.config.halt_after_failures);
         if !request.is_due || halt.is_some() {
+            self.due_since.remove(key);
             return SlotDecision { wait: halt, failures };
         }
-        let patience = peer::Patience::new(request, &self.config, now);
+        let due_since = *self.due_since.entry(key.clone()).or_insert(now);
+        let patience = peer::Patience::new(request, due_since, &self.config, now);
         let blocked = order::check(key, index, patience).or_else(|| stages::check(key, request, index, patience));
         let wait = match blocked {
             Some(Blocked { by, wait }) => {
@@ -108,6 +118,7 @@ impl Scheduler {
     pub(crate) fn begin_term(&mut self) {
         self.slots.begin_term();
         self.waiters.clear();
+        self.due_since.clear();
     }
 
     /// Takes in that the index has another version of this key's state, or none.
@@ -115,6 +126,9 @@ impl Scheduler {
         let status = index.own_status(key);
         let reload = status.and_then(|status| status.reload.as_ref()).map(Reload::from_stored);
         let pending = status.and_then(|status| status.pending.as_ref()).map(Pending::from_stored);
+        if pending.is_none() && reload.as_ref().is_none_or(|reload| reload.delivery.intent().is_none()) {
+            self.due_since.remove(key);
+        }
         let last_reload_time = status.and_then(|status| status.last_reload_time);
         // Without its template a workload's rollout cannot be followed.
         let stall = status.and_then(Stall::from_stored);

@@ -6,7 +6,6 @@ use super::{
     verdict::{self, Observation, Verdict},
 };
 use crate::{
-    kind::progress::Progress,
     model::{Absorbed, Delivery, RolloutStage},
     snapshot::Need,
 };
@@ -36,12 +35,5 @@ fn is_carried(absorbed: &Absorbed, seen: &Observation, context: &Context) -> Res
     if census.lingering().next().is_none() {
         return Ok(true);
     }
-    // A blue-green Rollout is complete while it still keeps its old pods beside the new ones.
-    let lacks_new_pods = (census.fresh.len() as i64) < rollout.replicas.unwrap_or(1);
-    let has_ended = verdict::report(context).progress == Progress::Complete && lacks_new_pods;
-    if has_ended {
-        // The counters may be ahead of the pods' watch.
-        view.snapshot.live_pods()?;
-    }
-    Ok(!has_ended && rollout.replaces_all)
+    Ok(!verdict::has_ended_short(census, context)? && rollout.replaces_all)
 }

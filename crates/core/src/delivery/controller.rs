@@ -2,13 +2,14 @@
 
 use super::{
     rollout,
-    transition::{Context, Next},
+    transition::{Context, Next, Transition},
     verdict::Observation,
 };
 use crate::{
+    duration::floor,
     kind::Family,
     model::{Delivery, RolloutStage},
-    pods::{Pod, marker_id},
+    pods::{Pod, Trouble, marker_id},
     snapshot::Need,
     step::Action,
 };
@@ -20,6 +21,10 @@ pub(super) fn follow(
     context: &Context,
 ) -> Result<Next, Need> {
     let next = rollout::advance(rollout, seen, stage, context);
+    if matches!(next.transition, Transition::Complete(_)) && seen.census.is_some() && !context.view.soak().is_zero() {
+        // A soak ends by the clock, and a watch that lags would hide a crash.
+        context.view.snapshot.live_pods()?;
+    }
     let Some(pod) = stuck_pod(seen, context) else { return Ok(next) };
     if context.view.snapshot.run.action_error.is_none() {
         // The pod may have restarted on the fixed content since the cache last heard, and be serving.
@@ -43,5 +48,17 @@ fn stuck_pod<'a>(seen: &Observation<'a>, context: &Context) -> Option<&'a Pod> {
     }
     let earlier = context.status.history.unsuccessful_ids().filter(|id| *id != context.reload.id);
     let earlier: Vec<_> = earlier.filter_map(marker_id).collect();
-    census.lingering().find(|pod| pod.ready_since.is_none() && pod.markers.iter().any(|id| earlier.contains(id)))
+    let is_of_earlier = |pod: &&Pod| pod.markers.iter().any(|id| earlier.contains(id));
+    let unready = census.lingering().filter(|pod| pod.ready_since.is_none());
+    unready
+        .chain(census.fresh.iter().copied().filter(|pod| crashes_from_before_marker(pod, context)))
+        .find(is_of_earlier)
+}
+
+/// Somebody deletes the broken pod after the fix and before its marker. The replacement is fresh, and still of the old
+/// template.
+fn crashes_from_before_marker(pod: &Pod, context: &Context) -> bool {
+    let has_marker = marker_id(&context.reload.id).is_some_and(|id| pod.markers.contains(&id));
+    let is_older = Some(pod.meta.created) < context.status.last_reload_time.map(floor);
+    matches!(pod.trouble, Some(Trouble::Crashing(_))) && is_older && !has_marker
 }

@@ -162,7 +162,18 @@ fn advance_pause(patch: &Patch, context: &Context) -> Result<Next, Need> {
 
 fn advance_rollout(patch: &Patch, rollout: &RolloutStage, context: &Context) -> Result<Next, Need> {
     let stage = |rollout| Delivery::Marker(MarkerStage::RollingOut(patch.clone(), rollout));
-    controller::follow(rollout, &verdict::observe(context)?, stage, context)
+    let seen = verdict::observe(context)?;
+    // A rollback to a template that the state does not remember shows only in the pods.
+    let workload = context.view.workload;
+    let is_marked = patch.marker.as_ref().is_some_and(|marker| marker::is_on(workload, marker));
+    if !is_marked
+        && workload.rollout.replaces_all
+        && let Some(census) = &seen.census
+        && verdict::has_ended_short(census, context)?
+    {
+        return Ok(revert(patch, context));
+    }
+    controller::follow(rollout, &seen, stage, context)
 }
 
 /// Whether the workload is back on a template from before the patch.

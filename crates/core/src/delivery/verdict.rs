@@ -98,6 +98,10 @@ pub(super) fn observe<'a>(context: &Context<'a>) -> Result<Observation<'a>, Need
         PodCheck::Listed(pods) if !pods.live.is_empty() => by_pods(pods, &report, context),
         PodCheck::Listed(_) => {
             let is_odd = report.progress == Progress::Complete && view.workload.rollout.replicas != Some(0);
+            if is_odd {
+                // The watch may lag behind every one of them.
+                view.snapshot.live_pods()?;
+            }
             let unchecked = is_odd.then_some("none was found");
             Observation { unchecked, ..Observation::of(by_report(&report.progress, None)) }
         }
@@ -117,6 +121,18 @@ pub(super) fn observe<'a>(context: &Context<'a>) -> Result<Observation<'a>, Need
     };
     observation.score = view.workload.rollout.score;
     Ok(observation)
+}
+
+/// Whether the controller has finished, and has left stale pods where there should be new ones.
+pub(super) fn has_ended_short(census: &Census, context: &Context) -> Result<bool, Need> {
+    // A blue-green Rollout is complete while it still keeps its old pods beside the new ones.
+    let lacks_new_pods = (census.fresh.len() as i64) < context.view.workload.rollout.replicas.unwrap_or(1);
+    if census.lingering().next().is_none() || !lacks_new_pods || report(context).progress != Progress::Complete {
+        return Ok(false);
+    }
+    // The counters may be ahead of the pods' watch.
+    context.view.snapshot.live_pods()?;
+    Ok(true)
 }
 
 pub(super) fn not_checked(why: &str) -> String {

@@ -47,6 +47,14 @@ impl Reload {
         has_failed || (self.blame.follows_failure && self.delivery.is_starting_pods())
     }
 
+    /// Counts the failure that it follows against its own changes too.
+    pub fn share_blame(&mut self) {
+        if self.blame.follows_failure {
+            self.blame.suspects.extend(self.changes.iter().cloned());
+            self.blame.suspects.truncate(MAX_LISTED);
+        }
+    }
+
     /// Takes over what the unfinished reload that it replaces had not cleared. Otherwise an edit of any other source of
     /// a failed workload would lift the halt, and let the bad content through to the rest.
     pub fn inherit_blame(&mut self, old: &Self) {

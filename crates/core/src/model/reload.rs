@@ -45,9 +45,10 @@ pub struct Cutoff {
 }
 
 impl Cutoff {
-    /// The later of the two.
+    /// The later of the two. If either's version is unknown, the other's may be the earlier one.
     pub fn max(self, other: Self) -> Self {
-        Self { at: self.at.max(other.at), version: self.version.max(other.version) }
+        let version = self.version.zip(other.version).map(|(one, other)| one.max(other));
+        Self { at: self.at.max(other.at), version }
     }
 }
 

@@ -43,6 +43,14 @@ pub(super) fn first_record(key: &SourceKey, source: Option<&Source>, known: Know
         {
             owed(source)
         }
+        // The same for one that lost `ignore` while no operator ran.
+        (Some(PreviousContent::Known(previous)), Some(source))
+            if known == Known::Unwatched
+                && is_from_first_list(previous, source)
+                && was_edited_unseen(previous, known, view) =>
+        {
+            owed(source)
+        }
         (Some(PreviousContent::Known(previous)), _) => record_of(previous, view),
         (Some(PreviousContent::Unknown), Some(source)) => owed(source),
         (None, Some(source)) if known != Known::Missing => match &source.written {
@@ -84,6 +92,11 @@ fn was_missed(key: &SourceKey, written: Timestamp, known: Known, view: &View) ->
 
 fn was_edited_unseen(source: &Source, known: Known, view: &View) -> bool {
     source.edited_at().is_some_and(|edited| was_missed(&source.key(), edited, known, view))
+}
+
+/// Whether `previous` is what the first list showed, watched already, and `source` has changed since.
+fn is_from_first_list(previous: &Source, source: &Source) -> bool {
+    !previous.was_seen_to_change && !previous.flags.ignored && source.was_seen_to_change
 }
 
 fn is_after_last_deploy(time: Timestamp, workload: &Workload) -> bool {

@@ -32,7 +32,8 @@ pub(super) fn wait_or_commit(
     }
     if diff.differences.is_empty() {
         if let Some(reverted) = status.reload.take_if(|reload| is_released && reload.delivery.revert().is_some()) {
-            let go = Go { changes: reverted.changes, cutoff: reverted.cutoff, released_past: None };
+            let go =
+                Go { changes: reverted.changes, cutoff: reverted.cutoff, released_past: None, are_suspects: false };
             intent::commit(view, status, go, id, effects);
         }
         return Ok(());
@@ -71,7 +72,9 @@ pub(super) fn wait_or_commit(
             view.snapshot.live_workload()?;
         }
         let released_past = if is_released { earlier_wait.or_else(|| wait::restriction(view)) } else { None };
-        intent::commit(view, status, Go { changes: diff.accept(|_| true), cutoff, released_past }, id, effects);
+        let are_suspects = follows_failure && !candidate.is_recovery;
+        let go = Go { changes: diff.accept(|_| true), cutoff, released_past, are_suspects };
+        intent::commit(view, status, go, id, effects);
         return Ok(());
     };
 

@@ -221,7 +221,7 @@ fn compare_data(record: SourceRecord, source: &Source, data: &Data, view: &View)
     if record.key_id != next.key_id {
         return take_over(record.owed || record.pending_version.is_some(), next);
     }
-    let widened = record.digest != next.digest && baseline::is_edited_since_keys_widened(&record, source, view);
+    let widened = baseline::is_edited_since_keys_widened(&record, source, view);
     if record.owed || widened || !record::is_current(&record, source) {
         let difference = Difference::of(source, &next, ChangeType::Changed, record::changed_keys(&record, data));
         return (SourceRecord { owed: record.owed || widened, ..record }, Some(difference));

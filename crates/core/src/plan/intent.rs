@@ -18,11 +18,13 @@ pub(super) struct Go {
     pub cutoff: Cutoff,
     /// The wait that a user released them past.
     pub released_past: Option<WaitKind>,
+    /// They were waiting already when the reload before them failed, so its pods may have failed on them.
+    pub are_suspects: bool,
 }
 
 /// Writes down the intent to reload.
 pub(super) fn commit(view: &View, status: &mut Status, go: Go, id: &str, effects: &mut Effects) {
-    let Go { changes, cutoff, released_past } = go;
+    let Go { changes, cutoff, released_past, are_suspects } = go;
     let Some(cause) = changes.first() else { return };
     damping::lengthen(&mut status.damping);
     let Some(delivery) = delivery::begin(view, cause, id) else {
@@ -32,7 +34,11 @@ pub(super) fn commit(view: &View, status: &mut Status, go: Go, id: &str, effects
         status.history.record_notified(id, &changes, &ending, view.now);
         return effects.notify(Reason::Notified, id, &summary::describe(&changes, &ending), &changes);
     };
-    begin_reload(view, status, delivery, changes, cutoff, id).released_past = released_past;
+    let reload = begin_reload(view, status, delivery, changes, cutoff, id);
+    reload.released_past = released_past;
+    if are_suspects {
+        reload.share_blame();
+    }
     if view.would_pause()
         && let Some(period) = view.config.pause_period
     {
@@ -72,6 +78,8 @@ pub(super) fn begin_reload<'a>(
         released_past: None,
     };
     if let Some(old) = &status.reload {
+        // A watch that lags can bring a change that is older than those which the pods are still waiting for.
+        reload.cutoff = cutoff.max(old.cutoff);
         reload.inherit_blame(old);
         reload.is_recovery = old.is_broken();
         if old.passes_slot_on(view.operator, view.now) {

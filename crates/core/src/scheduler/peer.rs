@@ -28,8 +28,8 @@ pub(super) struct Patience {
 }
 
 impl Patience {
-    pub fn new(request: &SlotRequest, config: &OperatorConfig, now: Timestamp) -> Self {
-        let ends_at = after(request.last_change_at, config.rollout_timeout);
+    pub fn new(request: &SlotRequest, due_since: Timestamp, config: &OperatorConfig, now: Timestamp) -> Self {
+        let ends_at = after(request.last_change_at.max(due_since), config.rollout_timeout);
         Self { now, last_change_at: request.last_change_at, ends_at }
     }
 

@@ -72,6 +72,8 @@ impl Promises {
     }
 
     pub fn on_fault(&mut self, cluster: &Cluster) {
+        // Progress counts from when the operator writes it down, which a fault delays.
+        self.queue = Queue::new(cluster);
         for checks in &mut self.workloads {
             checks.on_fault(cluster);
         }

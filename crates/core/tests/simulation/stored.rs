@@ -10,6 +10,7 @@ use crate::{
         Fault::*,
         Flags, History,
         Kind::*,
+        Mutation::*,
         Role::*,
         Setup, Shape,
         Watch::*,
@@ -394,6 +395,161 @@ fn a_key_that_a_list_showed_to_be_added_is_edited_in_the_same_second() {
     #[rustfmt::skip]
     let events = vec![
         Work(7), ToggleKey(0), Control(0, 9), Restart, Edit { source: 0, key: 1, value: 3 },
+    ];
+    check(Setup::new(Deployment, flags, apps), events);
+}
+
+#[test]
+fn a_source_that_loses_ignore_unwatched_and_then_goes_there_and_back() {
+    let flags = Flags::USUAL;
+    let apps =
+        vec![Shape { annotations: vec![AUTO, EVICT], replicas: 1, gives_up: true, lingers: true, ..Shape::usual() }];
+    #[rustfmt::skip]
+    let events = vec![
+        Renew, Ignore(1), Pass(1000), EditAndUnignore { source: 1, value: 3 }, Restart, Undo(1),
+        Edit { source: 1, key: 0, value: 3 },
+    ];
+    check(Setup::new(Deployment, flags, apps), events);
+}
+
+#[test]
+fn a_change_joins_a_reload_whose_first_status_had_no_room_for_a_version() {
+    let flags = Flags { debounce_seconds: 0, ..Flags::USUAL };
+    let apps = vec![Shape { annotations: vec![AUTO, EVICT], replicas: 1, ..Shape::usual() }];
+    #[rustfmt::skip]
+    let events = vec![
+        Work(9), Edit { source: 0, key: 1, value: 0 }, Split, Usurp(7), Lag(Standby, ConfigMaps),
+        Edit { source: 0, key: 1, value: 1 }, Run(2000), DeleteState(0), Edit { source: 1, key: 0, value: 2 }, Usurp(6),
+        Work(6), Usurp(8),
+    ];
+    check(Setup::new(Deployment, flags, apps), events);
+}
+
+#[test]
+fn a_soak_does_not_end_on_a_lagging_watch_of_pods() {
+    let flags = Flags { annotation_markers: true, debounce_seconds: 0, ..Flags::USUAL };
+    let apps = vec![
+        Shape { annotations: vec![AUTO, DEBOUNCE], ..Shape::usual() },
+        Shape { annotations: vec![AUTO, EVICT], namespace: 1, gives_up: true, ..Shape::usual() },
+        Shape { namespace: 2, ..Shape::usual() },
+        Shape { replicas: 1, lingers: true, ..Shape::usual() },
+    ];
+    #[rustfmt::skip]
+    let events = vec![
+        Lag(Standby, Pods), Edit { source: 6, key: 0, value: 7 }, Replicate { source: 6, to: 0 }, Failover, Run(25000),
+    ];
+    let namespaces = vec![vec![STAGE_1, SOAK], vec![STAGE_2], vec![STAGE_3, SOAK]];
+    check(Setup { kind: Deployment, flags, namespaces, apps }, events);
+}
+
+#[test]
+fn a_broken_pod_that_is_replaced_between_the_fix_and_its_marker() {
+    let flags = Flags { debounce_seconds: 0, ..Flags::USUAL };
+    let apps = vec![Shape { replicas: 1, ..Shape::usual() }];
+    #[rustfmt::skip]
+    let events = vec![
+        Edit { source: 0, key: 0, value: 9 }, Run(0), Edit { source: 0, key: 0, value: 2 }, Work(1), Refuse(0),
+        Edit { source: 1, key: 0, value: 9 }, DeleteBrokenPods(0), RotateKey, Run(3000),
+    ];
+    check(Setup::new(StatefulSet, flags, apps), events);
+}
+
+#[test]
+fn an_unused_key_goes_there_and_back_around_the_deploy_that_adds_it() {
+    let flags = Flags { debounce_seconds: 0, ..Flags::USUAL };
+    let apps = vec![Shape { annotations: vec![AUTO, USED_KEYS], replicas: 1, names_keys: true, ..Shape::usual() }];
+    #[rustfmt::skip]
+    let events = vec![
+        Edit { source: 0, key: 1, value: 2 }, Work(6), Kill, ToggleKey(0), Control(0, 9), Pass(3000),
+        Edit { source: 0, key: 1, value: 1 },
+    ];
+    check(Setup::new(Deployment, flags, apps), events);
+}
+
+#[test]
+fn an_edit_of_an_ignored_source_that_the_watch_showed_is_a_baseline() {
+    let flags = Flags::USUAL;
+    let apps = vec![Shape { gives_up: true, ..Shape::usual() }];
+    #[rustfmt::skip]
+    let events = vec![
+        Renew, Pass(3000), Restart, Ignore(0), Edit { source: 0, key: 0, value: 2 }, Run(3000), Ignore(0),
+    ];
+    check(Setup::new(Deployment, flags, apps), events);
+}
+
+#[test]
+fn a_rollback_past_the_template_before_a_mutated_marker() {
+    let flags = Flags::USUAL;
+    let apps = vec![Shape { annotations: vec![AUTO, PAUSE], gives_up: true, ..Shape::usual() }];
+    #[rustfmt::skip]
+    let events = vec![
+        Refuse(0), Edit { source: 0, key: 0, value: 3 }, Refuse(0), Pass(25000), Release(0), Mutate(0, RenameVariables),
+        Edit { source: 1, key: 0, value: 2 }, Work(8), Replace(0),
+    ];
+    check(Setup::new(Deployment, flags, apps), events);
+}
+
+#[test]
+fn a_late_change_supersedes_a_reload_for_a_later_one() {
+    let flags = Flags { debounce_seconds: 0, ..Flags::USUAL };
+    let apps = vec![Shape { annotations: vec![AUTO, EVICT], replicas: 1, ..Shape::usual() }];
+    #[rustfmt::skip]
+    let events = vec![
+        Work(9), Edit { source: 0, key: 1, value: 0 }, Split, Usurp(7), Lag(Standby, ConfigMaps),
+        Edit { source: 0, key: 1, value: 1 }, Run(2000), DeleteState(0), Edit { source: 1, key: 0, value: 2 }, Usurp(4),
+        Usurp(6), Work(6), Usurp(8),
+    ];
+    check(Setup::new(Deployment, flags, apps), events);
+}
+
+#[test]
+fn a_lagging_watch_has_shown_no_pod_at_all() {
+    let flags = Flags { debounce_seconds: 0, ..Flags::USUAL };
+    let apps = vec![Shape { replicas: 1, lingers: true, ..Shape::usual() }];
+    #[rustfmt::skip]
+    let events = vec![
+        Run(1000), Pass(70000), Run(70000), Lag(Standby, Pods), Create(0), Failover,
+        Edit { source: 1, key: 0, value: 3 }, Run(15000), Edit { source: 1, key: 1, value: 0 }, Run(70000), Run(70000),
+        Pass(2000), Run(2000),
+    ];
+    let namespaces = vec![vec![AUTO, WINDOW, WINDOW_DURATION, ENFORCE]];
+    check(Setup { kind: Deployment, flags, namespaces, apps }, events);
+}
+
+#[test]
+fn a_reload_fails_on_a_change_that_was_still_pending() {
+    let flags = Flags {
+        annotation_markers: true,
+        max_concurrent_rollouts: Some(2),
+        halt_after_failures: Some(1),
+        ..Flags::USUAL
+    };
+    let apps = vec![
+        Shape { replicas: 1, gives_up: true, lingers: true, ..Shape::usual() },
+        Shape::usual(),
+        Shape { lingers: true, ..Shape::usual() },
+        Shape::usual(),
+    ];
+    #[rustfmt::skip]
+    let events = vec![
+        Edit { source: 1, key: 1, value: 3 }, Pass(0), Freeze(2000), Work(4), Work(6),
+        Edit { source: 0, key: 0, value: 9 }, Run(25000), Edit { source: 1, key: 0, value: 3 }, Pass(0),
+    ];
+    check(Setup::new(Deployment, flags, apps), events);
+}
+
+#[test]
+fn a_long_outage_does_not_end_the_wait_for_an_unrecorded_change() {
+    let flags = Flags::USUAL;
+    let apps = vec![
+        Shape { annotations: vec![AUTO, SOAK], ..Shape::usual() },
+        Shape { gives_up: true, ..Shape::usual() },
+        Shape { annotations: vec![AUTO, AFTER_2], replicas: 1, gives_up: true, ..Shape::usual() },
+        Shape { annotations: vec![AUTO, AFTER_2], replicas: 1, ..Shape::usual() },
+    ];
+    #[rustfmt::skip]
+    let events = vec![
+        Pass(0), Edit { source: 0, key: 1, value: 0 }, Fail(Dropped, 2), Work(3), Freeze(70000),
     ];
     check(Setup::new(Deployment, flags, apps), events);
 }

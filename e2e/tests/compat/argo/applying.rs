@@ -16,10 +16,11 @@ async fn deploy(world: &World, level: &str, image: &str) -> (ObjectRef, ObjectRe
 }
 
 /// The image and the level of every pod that was started, once a second deploy has been seen through.
-async fn pods_after_deploying(level: &str, image: &str) -> Vec<String> {
-    let (world, argo, operator) = world_with_argo(&[ARGO, "--debounce=2s"]).await;
+async fn pods_after_deploying(level: &str, image: &str, debounce: &str) -> Vec<String> {
+    let (world, argo, operator) = world_with_argo(&[ARGO]).await;
     let (config, web) = deploy(&world, "old", "app:1").await;
     world.wait_baseline(&web, &[&config]).await;
+    world.annotate(&web, "reloader.rs/debounce", debounce).await;
     wait_rewritten(&world, &argo, &web).await;
 
     deploy(&world, level, image).await;
@@ -40,10 +41,11 @@ async fn wait_rewritten(world: &World, argo: &Argo, web: &ObjectRef) {
 
 #[tokio::test]
 async fn an_unchanged_rollout_applied_with_a_changed_config_map_rolls_out_once() {
-    assert_eq!(pods_after_deploying("new", "app:1").await, ["app:1 old", "app:1 new"]);
+    assert_eq!(pods_after_deploying("new", "app:1", "2s").await, ["app:1 old", "app:1 new"]);
 }
 
 #[tokio::test]
 async fn a_new_image_applied_with_a_changed_config_map_gives_one_canary() {
-    assert_eq!(pods_after_deploying("new", "app:2").await, ["app:1 old", "app:2 new"]);
+    // kubectl reads the schema of a Rollout between the two objects, which can take seconds.
+    assert_eq!(pods_after_deploying("new", "app:2", "1m").await, ["app:1 old", "app:2 new"]);
 }

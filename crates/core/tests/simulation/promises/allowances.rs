@@ -51,7 +51,7 @@ pub enum Allowance {
     // 4. Honest state. Each holds for one reload.
     /// Without the right to list pods, one that is terminating or behind a partition goes unnoticed. The state says so.
     PodsNotChecked,
-    /// "A rollback in mid-rollout to a marker that is older than the state's history", or of a reload whose marker admission removed.
+    /// Nor does "a rollback in mid-rollout" to a marker that the state has forgotten, or after admission removed the marker.
     RollbackToForgottenMarker,
     /// "A reload that is given up before the state records it" is not counted, and starts no cooldown.
     UncountedReload,

@@ -78,7 +78,12 @@ pub fn expect(context: Context, write: &StatusWrite, source: usize, start: Start
     let first_status = write.old.is_none();
 
     let quota_is_noted = record.refusal_noted_at > cluster.installed && start.cause == Cause::Created;
-    if first_status && quota_is_noted && dated_after(workload.template_time(), record.refusal_noted_at) {
+    let may_seem_recorded = record.state_lost_at > 0 && record.loss_is_unheard;
+    if first_status
+        && quota_is_noted
+        && !may_seem_recorded
+        && dated_after(workload.template_time(), record.refusal_noted_at)
+    {
         return Expectation::Reload(Check::EditUnderQuota);
     }
     if first_status && record.state_lost_at > 0 {

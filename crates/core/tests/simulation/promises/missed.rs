@@ -117,9 +117,13 @@ impl NothingMissed {
                 continue;
             };
             let value = input.recorded_value(context, record);
+            let old = input.record(write.old);
+            // Only now does the model learn which content a first record of a deleted source stood for.
+            if old.is_some_and(|old| old.deleted_at.is_some() && old.digest == record.digest) {
+                self.grants.iter_mut().filter(|grant| grant.input == input).for_each(|grant| grant.value = value);
+            }
             self.grants.retain(|grant| grant.input != input || grant.value == value);
 
-            let old = input.record(write.old);
             let ending = write.ended.iter().find_map(|past| ended_without_restart(context, past, input, old, record));
             let key_changed = old.is_some_and(|old| {
                 let rekeyed = old.digest.is_some() && old.key_id != record.key_id && context.cluster.key_version > 0;

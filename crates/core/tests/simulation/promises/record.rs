@@ -108,6 +108,8 @@ pub struct Record {
     pub first_status_at: Version,
     /// When its status was last lost, other than by an opt-out.
     pub state_lost_at: Version,
+    /// A replica's watch of states lagged then, so it goes by the lost state for a while.
+    pub loss_is_unheard: bool,
     /// When a rollback or a `kubectl replace` last changed its template.
     pub undone_at: Version,
     /// Until when its state has said that it was halted.
@@ -136,7 +138,7 @@ impl Record {
         self.deliveries.iter().find(|delivery| delivery.id == id)
     }
 
-    pub fn note_digests(&mut self, status: &ReloadStateStatus, sender: &Sender, sources: &[Source]) {
+    pub fn note_digests(&mut self, status: &ReloadStateStatus, sender: &Sender) {
         for source in &status.sources {
             let (Some(digest), Some(version)) = (&source.digest, &source.resource_version) else { continue };
             if source.deleted_at.is_none() {
@@ -145,11 +147,7 @@ impl Record {
                 // A source that is deleted before its first record is recorded as the sender first saw it.
                 let number = SOURCES.iter().position(|(_, name)| *name == source.name).unwrap();
                 let first_seen = sender.listed.of_source(number).max(self.born).max(self.in_sync_at);
-                // If it had a record that was lost, the sender has only kept what it saw last.
-                let edits = sources[number].edits_between(0, version.parse().unwrap());
-                let last_seen = edits.iter().rfind(|edit| edit.after.is_some()).map(|edit| edit.version);
-                let seen = if self.state_lost_at > 0 { last_seen.unwrap_or(first_seen) } else { first_seen };
-                self.digests.entry(digest.clone()).or_insert(seen);
+                self.digests.entry(digest.clone()).or_insert(first_seen);
             }
         }
     }

@@ -94,6 +94,7 @@ impl WorkloadChecks {
     fn on_status_gone(&mut self, cluster: &Cluster, tally: &Tally, replicas: &[Watches]) {
         self.extra.on_state_lost(Context::new(cluster, self.number, &self.record, tally), replicas);
         self.record.first_status_at = 0;
+        self.record.loss_is_unheard = replicas.iter().any(|replica| replica.lagging[Watch::States as usize]);
     }
 
     pub fn on_fault(&mut self, cluster: &Cluster) {
@@ -231,7 +232,7 @@ impl WorkloadChecks {
         if old.iter().chain([&new]).any(|status| status.phase == Phase::Halted) {
             self.record.halted_at = if new.phase == Phase::Halted { Version::MAX } else { cluster.version };
         }
-        self.record.note_digests(new, &request.sender, cluster.sources_in(app.shape.namespace));
+        self.record.note_digests(new, &request.sender);
         self.note_given_up(cluster, &write);
         self.extra.on_status(Context::new(cluster, self.number, &self.record, tally), &write);
 
