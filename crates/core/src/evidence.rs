@@ -23,7 +23,7 @@ pub struct Evidence {
     pub created_at: Option<Version>,
     /// The last change of its template.
     pub template_change: Option<TemplateChange>,
-    /// The earliest version that its feed has delivered with the latest template.
+    /// A version by which it had its present template.
     pub template_seen_at: Option<Version>,
     /// It has had a state, or has been seen not to need one.
     pub accounted: bool,

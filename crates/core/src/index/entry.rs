@@ -115,6 +115,11 @@ impl Entry {
                 ..Self::default()
             };
         }
+        if let Some(new) = &workload
+            && self.workload.as_ref().is_none_or(|old| old.template_digest() != new.template_digest())
+        {
+            self.evidence.template_seen_at = Some(new.meta.version);
+        }
         self.workload = workload;
     }
 
@@ -127,9 +132,6 @@ impl Entry {
 
     /// Takes in a version of the workload that its feed has delivered.
     pub fn note_delivered(&mut self, after: &Arc<Workload>, via: Via) {
-        if self.watched.as_ref().is_none_or(|before| before.template_digest() != after.template_digest()) {
-            self.evidence.template_seen_at = Some(after.meta.version);
-        }
         let (Via::Watch, Some(before)) = (via, self.watched.replace(after.clone())) else { return };
         let readable = before.unreadable.is_none() && after.unreadable.is_none();
         if readable && after.generation > before.generation && after.template_digest() != before.template_digest() {
