@@ -9,6 +9,7 @@
 
 use std::{collections::HashSet, fmt, num::NonZeroU64};
 
+use compact_str::CompactString;
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest as _, Sha256, digest::Update};
 
@@ -126,7 +127,7 @@ enum Digests {
         /// Never stored, so that nobody can compute the whole from the parts, or recognise an empty Secret.
         seed: Digest,
         /// The keys in order, each followed by a space, which no key may hold.
-        keys: Box<str>,
+        keys: CompactString,
         digests: Box<[Digest]>,
     },
     /// For a source with too many keys to keep a digest of each.
@@ -171,7 +172,8 @@ impl Data {
         let digests = if all.len() > MAX_KEYS || keys().map(str::len).sum::<usize>() > MAX_KEY_NAME_BYTES {
             Digests::Whole(combine(&seed, digests))
         } else {
-            let keys = keys().flat_map(|key| [key, " "]).collect::<String>().into();
+            let keys = keys().flat_map(|key| [key, " "]).collect::<String>();
+            let keys = CompactString::new(keys);
             Digests::EachKey { seed, keys, digests: digests.copied().collect() }
         };
         Self { digests, key_id }

@@ -48,7 +48,7 @@ pub fn make(place: MarkerPlace, workload: &Workload, cause: &Change, id: &str, n
                 container_refs: Vec::from_iter(container),
                 hash: id.to_owned(),
                 name: cause.name.clone(),
-                namespace: workload.meta.namespace.clone(),
+                namespace: workload.meta.namespace.to_string(),
                 observed_at: now.as_second(),
                 r#type: kind,
             };

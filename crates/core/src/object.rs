@@ -1,5 +1,6 @@
 //! What all Kubernetes objects share: their metadata.
 
+use compact_str::CompactString;
 use jiff::Timestamp;
 use serde::Deserialize;
 
@@ -30,12 +31,14 @@ impl From<serde_json::Error> for DecodeError {
 }
 
 /// The identity of one version of an object.
+///
+/// The index keeps one for every source in the cluster, so short names are stored in place and not on the heap.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Meta {
     /// Its namespace; empty for a Namespace.
-    pub namespace: String,
+    pub namespace: CompactString,
     /// Its name.
-    pub name: String,
+    pub name: CompactString,
     /// Its UID.
     pub uid: String,
     /// Its resourceVersion.
@@ -48,7 +51,7 @@ pub struct Meta {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Write {
     /// The field manager.
-    pub manager: String,
+    pub manager: CompactString,
     /// When that manager last changed any field it owns, to the second.
     pub at: Timestamp,
 }
@@ -100,8 +103,8 @@ impl ManagedFields<'_> {
 impl RawMeta<'_> {
     pub fn identity(&self) -> Result<Meta, DecodeError> {
         Ok(Meta {
-            namespace: self.namespace.clone(),
-            name: self.name.clone(),
+            namespace: CompactString::new(&self.namespace),
+            name: CompactString::new(&self.name),
             uid: self.uid.clone(),
             version: parse_version(&self.resource_version)?,
             created: self.creation_timestamp.unwrap_or_default(),
@@ -116,7 +119,7 @@ impl RawMeta<'_> {
             .filter(|entry| wanted(entry))
             .filter_map(|entry| Some((entry.time.0?, &entry.manager)))
             .max()?;
-        Some(Write { manager: manager.clone(), at })
+        Some(Write { manager: CompactString::new(manager), at })
     }
 
     pub fn is_deleting(&self) -> bool {
@@ -153,8 +156,8 @@ impl Meta {
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
         struct Identity {
-            namespace: String,
-            name: String,
+            namespace: CompactString,
+            name: CompactString,
             uid: String,
             resource_version: String,
             creation_timestamp: Lenient<Timestamp>,

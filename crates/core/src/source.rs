@@ -242,7 +242,7 @@ impl Source {
 
     /// Its key within its namespace.
     pub fn key(&self) -> SourceKey {
-        SourceKey::new(self.kind, &self.meta.name)
+        SourceKey::new(self.kind, self.meta.name.as_str())
     }
 }
 

@@ -98,7 +98,7 @@ impl State {
 
     /// Its key.
     pub fn key(&self) -> Key {
-        Key { namespace: self.meta.namespace.clone(), name: self.meta.name.clone() }
+        Key { namespace: self.meta.namespace.to_string(), name: self.meta.name.to_string() }
     }
 
     /// The version of the workload that its status was written for.

@@ -76,8 +76,8 @@ impl Tracker {
         evidence.unwatched_since = self.inherited.as_ref().map(|inherited| inherited.time);
         if self.is_unseen(workload, evidence.accounted) {
             evidence.unseen_since = Some(Timestamp::MIN);
-        } else if !evidence.accounted && self.refused.contains_key(namespace) {
-            evidence.unseen_since = self.inherited.as_ref().and_then(|it| it.refused.get(namespace)).copied();
+        } else if !evidence.accounted && self.refused.contains_key(namespace.as_str()) {
+            evidence.unseen_since = self.inherited.as_ref().and_then(|it| it.refused.get(namespace.as_str())).copied();
         }
     }
 
@@ -104,8 +104,8 @@ impl Tracker {
 
         // While a config is being read, nobody knows whether its workload wants a state.
         if !self.refused.is_empty() && !index.has_outdated_configs() {
-            let waiting: BTreeSet<_> = index.without_state().map(|workload| &workload.meta.namespace).collect();
-            self.refused.retain(|namespace, _| waiting.contains(namespace));
+            let waiting: BTreeSet<_> = index.without_state().map(|workload| workload.meta.namespace.as_str()).collect();
+            self.refused.retain(|namespace, _| waiting.contains(namespace.as_str()));
         }
         Some(self.current.insert(Watermark { scope, time, also, refused: self.refused.clone() }))
     }

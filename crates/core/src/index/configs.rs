@@ -133,12 +133,12 @@ impl Index {
     pub(super) fn outdate_referrers(&mut self, deployment: &Workload) {
         let rollouts = self.operator_config.scope.kind_of(Family::Rollout);
         let (Some(rollouts), Family::Deployment) = (rollouts, deployment.kind.family) else { return };
-        let Some(namespace_index) = self.namespaces.get(&deployment.meta.namespace) else { return };
+        let Some(namespace_index) = self.namespaces.get(deployment.meta.namespace.as_str()) else { return };
         let prefix = format!("{rollouts}-");
         let entries = namespace_index.entries.range(prefix.clone()..).take_while(|(name, _)| name.starts_with(&prefix));
         let keys: Vec<_> = entries
             .filter_map(|(_, entry)| entry.workload.as_ref())
-            .filter(|rollout| rollout.template_ref.as_ref() == Some(&deployment.meta.name))
+            .filter(|rollout| rollout.template_ref.as_deref() == Some(deployment.meta.name.as_str()))
             .map(|rollout| rollout.key())
             .collect();
         for key in keys {

@@ -1,6 +1,6 @@
 //! Taking objects in and out, in whatever order lists, watches and direct answers bring them.
 
-use std::collections::{HashMap, HashSet};
+use std::cmp::Ordering;
 
 use super::{Index, entry::Via};
 use crate::{
@@ -10,6 +10,10 @@ use crate::{
     projection::Object,
     state::Key,
 };
+
+fn by_name(one: &Object, other: &Object) -> Ordering {
+    (one.namespace(), &one.meta().name).cmp(&(other.namespace(), &other.meta().name))
+}
 
 impl Index {
     /// Whether a list goes back on what the index has been told, as after etcd was restored from a snapshot. The
@@ -41,7 +45,7 @@ impl Index {
     pub fn deduplicate(&self, object: Object) -> Object {
         let known = match &object {
             Object::Source(source) => {
-                let index = self.namespaces.get(&source.meta.namespace);
+                let index = self.namespaces.get(source.meta.namespace.as_str());
                 let known = index.and_then(|index| index.sources.sources.get(&source.key()));
                 // A new key gives the same version other digests.
                 let same = known.filter(|known| known.meta == source.meta && known.content == source.content);
@@ -61,17 +65,15 @@ impl Index {
     }
 
     /// Takes in a complete list. What it lacks has been deleted.
-    pub fn listed(&mut self, feed: &Feed, objects: Vec<Object>, version: Version) {
+    pub fn listed(&mut self, feed: &Feed, mut objects: Vec<Object>, version: Version) {
         if self.positions.get_mut(feed).status == FeedStatus::Unreachable {
             // Higher stages wait for this list.
             self.touch_all_pending();
         }
-        let mut names: HashMap<&str, HashSet<&str>> = HashMap::new();
-        for object in &objects {
-            names.entry(object.namespace()).or_default().insert(&object.meta().name);
-        }
+        // Sorted in place: a set of 100,000 names would add megabytes to the peak.
+        objects.sort_unstable_by(by_name);
         let known = self.namespaces_of(feed).into_iter().flat_map(|namespace| self.known(&feed.resource, &namespace));
-        let listed = |it: &Object| names.get(it.namespace()).is_some_and(|names| names.contains(&*it.meta().name));
+        let listed = |it: &Object| objects.binary_search_by(|object| by_name(object, it)).is_ok();
         for gone in known.filter(|known| !listed(known)).collect::<Vec<_>>() {
             self.remove(&gone, version);
         }
@@ -183,7 +185,7 @@ impl Index {
 
         let in_scope = self.may_be_in_scope(&namespace);
         for name in self.namespace_mut(&namespace).entries.keys().cloned().collect::<Vec<_>>() {
-            let key = Key { namespace: namespace.clone(), name };
+            let key = Key { namespace: namespace.to_string(), name };
             let entry = self.entry_mut(&key);
             if is_first_sight && !same_settings && entry.current_status().is_none() {
                 // It was seen to need no state only because the Namespace that opts it in had not been read.

@@ -54,21 +54,22 @@ impl Index {
 
     /// What a source held before its last change, if this replica saw that.
     pub(crate) fn source_before(&self, source: &Source) -> Option<&Arc<Source>> {
-        self.namespaces.get(&source.meta.namespace)?.sources.previous.get(&source.key())?.as_ref()
+        self.namespaces.get(source.meta.namespace.as_str())?.sources.previous.get(&source.key())?.as_ref()
     }
 
     /// The workloads that watch a source, in order of their keys.
     pub(crate) fn watchers<'a>(&'a self, source: &'a Source) -> impl Iterator<Item = Peer<'a>> {
         let namespace = &source.meta.namespace;
         let key = source.key();
-        let index = self.namespaces.get(namespace);
+        let index = self.namespaces.get(namespace.as_str());
         let candidates = index.map(|index| index.consumers.candidates(&key)).unwrap_or_default();
         let entries = candidates.into_iter().filter_map(move |name| index?.entries.get_key_value(&*name));
         let watching = entries.filter(move |(_, entry)| {
             entry.config.as_ref().is_some_and(|config| config.selection.rule(&key, Some(source.flags)).is_ok())
         });
-        watching
-            .filter_map(|(name, entry)| self.peer_of(Key { namespace: namespace.clone(), name: name.clone() }, entry))
+        watching.filter_map(|(name, entry)| {
+            self.peer_of(Key { namespace: namespace.to_string(), name: name.clone() }, entry)
+        })
     }
 
     pub(crate) fn peer(&self, key: &Key) -> Option<Peer<'_>> {

@@ -68,7 +68,7 @@ impl Index {
             // The last leader recorded this version, of which only the metadata is new. Until the cache has it, nothing
             // is decided for the workload, and an edit made meanwhile would wait for the next recheck.
             for name in self.namespace_mut(&namespace).consumers.candidates(&key) {
-                let consumer = Key { namespace: namespace.clone(), name: name.to_string() };
+                let consumer = Key { namespace: namespace.to_string(), name: name.to_string() };
                 if self.entry(&consumer).is_some_and(|entry| entry.has_record_of_version(&key, source.meta.version)) {
                     self.dirty.insert(consumer);
                 }
@@ -96,7 +96,7 @@ impl Index {
         let key = SourceKey::new(SourceKind::SecretProviderClass, &report.class);
         let namespace = report.meta.namespace.clone();
         let store = &mut self.namespace_mut(&namespace).sources;
-        let name = (report.class.clone(), report.meta.name.clone());
+        let name = (report.class.clone(), report.meta.name.to_string());
         let mut before_rotation = None;
         if let Some(old) = store.reports.get(&name)
             && old.meta.uid == report.meta.uid
@@ -117,7 +117,7 @@ impl Index {
 
     pub(super) fn remove_report(&mut self, report: &Report) {
         let namespace = &report.meta.namespace;
-        self.namespace_mut(namespace).sources.reports.remove(&(report.class.clone(), report.meta.name.clone()));
+        self.namespace_mut(namespace).sources.reports.remove(&(report.class.clone(), report.meta.name.to_string()));
         self.source_changed(namespace, &SourceKey::new(SourceKind::SecretProviderClass, &report.class), None);
     }
 

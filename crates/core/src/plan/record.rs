@@ -44,7 +44,7 @@ impl Difference {
             type_,
             digest: next.digest.clone(),
             keys,
-            manager: author.map(|write| write.manager.clone()),
+            manager: author.map(|write| write.manager.to_string()),
             at: author.map(|write| write.at),
             kept_copy: false,
         };

@@ -139,7 +139,7 @@ impl PodCache {
     /// Takes in a watch event, and returns the keys for which it changes something.
     pub fn changed(&mut self, event: PodEvent, observed: &ObservedPod) -> Vec<Key> {
         let namespace = &observed.pod.meta.namespace;
-        let first = Key { namespace: namespace.clone(), name: String::new() };
+        let first = Key { namespace: namespace.to_string(), name: String::new() };
         let mut keys = Vec::new();
         for (key, followed) in self.followed.range_mut(first..).take_while(|(key, _)| key.namespace == *namespace) {
             let is_concerned = followed.filter.matches(observed) || followed.has(&observed.pod);

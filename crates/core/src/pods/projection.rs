@@ -61,7 +61,7 @@ impl PodFilter {
     pub fn of(workload: &Workload) -> Self {
         Self {
             family: workload.kind.family,
-            name: workload.meta.name.clone(),
+            name: workload.meta.name.to_string(),
             selector: workload.selector.as_deref().and_then(|text| text.parse().ok()).unwrap_or_default(),
             owners: BTreeSet::from([workload.meta.uid.clone()]),
         }

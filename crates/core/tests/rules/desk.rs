@@ -117,7 +117,7 @@ impl Desk {
     }
 
     pub fn store(&mut self, resource: Resource, object: Object) {
-        let added = self.cluster.insert((resource.clone(), object.meta().name.clone()), object.clone()).is_none();
+        let added = self.cluster.insert((resource.clone(), object.meta().name.to_string()), object.clone()).is_none();
         self.cache.update(|index| index.applied(&feed(resource), object, added));
         self.cache.read_configs();
     }
@@ -136,7 +136,7 @@ impl Desk {
 
     pub fn remove(&mut self, resource: Resource, json: Value) -> &mut Self {
         let object = self.project(&resource, json);
-        self.cluster.remove(&(resource.clone(), object.meta().name.clone()));
+        self.cluster.remove(&(resource.clone(), object.meta().name.to_string()));
         self.cache.update(|index| index.deleted(&feed(resource), &object));
         self.cache.read_configs();
         self
@@ -163,7 +163,7 @@ impl Desk {
     pub fn pod(&mut self, mut json: Value) -> &mut Self {
         json["metadata"]["resourceVersion"] = self.next_version().to_string().into();
         let pod = ObservedPod::parse(json.to_string().as_bytes()).unwrap();
-        let earlier = self.pods.get_or_insert_default().insert(pod.pod.meta.name.clone(), pod.clone());
+        let earlier = self.pods.get_or_insert_default().insert(pod.pod.meta.name.to_string(), pod.clone());
         self.cache.pod_changed(if earlier.is_some() { PodEvent::Modified } else { PodEvent::Added }, &pod);
         self
     }
@@ -194,7 +194,7 @@ impl Desk {
         let mut state = self.state().map(Arc::unwrap_or_clone).unwrap_or_default();
         change(&mut state);
         self.version += 1;
-        (state.meta.namespace, state.meta.name) = (self.key.namespace.clone(), self.key.name.clone());
+        (state.meta.namespace, state.meta.name) = (self.key.namespace.as_str().into(), self.key.name.as_str().into());
         state.meta.version = self.version;
         self.store(Resource::States, Object::State(Arc::new(state)));
         self

@@ -139,7 +139,13 @@ impl Client {
             Object::State(state) => {
                 let Key { namespace, name } = self.keys[state.app].clone();
                 projection::Object::State(Arc::new(State {
-                    meta: Meta { namespace, name, uid: state.uid.clone(), version: state.version, ..Meta::default() },
+                    meta: Meta {
+                        namespace: namespace.into(),
+                        name: name.into(),
+                        uid: state.uid.clone(),
+                        version: state.version,
+                        ..Meta::default()
+                    },
                     generation: state.generation,
                     owner: Some(state.owner.clone()),
                     spec: Some(state.spec.clone()),

@@ -18,8 +18,9 @@ use super::{
 const FIRST_PAGE_ITEMS: usize = 64;
 const MAX_PAGE_ITEMS: usize = 500;
 
-/// The size that pages aim for, going by the last one.
-const TARGET_PAGE_BYTES: usize = 1 << 20;
+/// The size that pages aim for, going by the last one. The allocator and the connection each keep the room that a page
+/// took, so this sets the settled memory too.
+const TARGET_PAGE_BYTES: usize = 256 << 10;
 
 /// A page that turns out larger than this is dropped and asked for in parts.
 const MAX_PAGE_BYTES: usize = 4 << 20;

@@ -96,7 +96,7 @@ pub async fn show(
     workloads.extend(hidden.iter().filter_map(|state| {
         let workload = &state.spec.as_ref()?.workload;
         Some(Row {
-            namespace: state.meta.namespace.clone(),
+            namespace: state.meta.namespace.to_string(),
             workload: format!("{}/{}", target::kind_of(workload)?, workload.name),
             watched: Answer::Yes,
             why: "the operator records it".to_owned(),
@@ -135,7 +135,7 @@ fn row(subject: &Subject, source: &SourceKey, view: &SourceView) -> Row {
         subject.record(source).and_then(|record| Some(record.subset.clone()?.keys))
     };
     Row {
-        namespace: subject.workload.meta.namespace.clone(),
+        namespace: subject.workload.meta.namespace.to_string(),
         workload: subject.label(),
         watched: answer,
         why,

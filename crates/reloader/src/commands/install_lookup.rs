@@ -141,7 +141,7 @@ impl Cluster {
                 writes: !operator_config.dry_run,
                 renewed: lease.renewed,
             };
-            let name = InstallName { namespace: lease.meta.namespace, lease: lease.meta.name };
+            let name = InstallName { namespace: lease.meta.namespace.into(), lease: lease.meta.name.into() };
             // A user who may not list all Leases might see only one that leaves this namespace out. Choosing it would
             // report the workload as unmanaged, though the states here name another owner.
             if rank.may_watch_namespace || complete || owners.is_empty() {

@@ -40,7 +40,7 @@ impl Cluster {
             if self.review(&everywhere).await? == Some(true) {
                 continue;
             }
-            let here = Review { namespace: Some(subject.workload.meta.namespace.clone()), ..everywhere };
+            let here = Review { namespace: Some(subject.workload.meta.namespace.to_string()), ..everywhere };
             finding = match self.review(&here).await? {
                 Some(true) => continue,
                 Some(false) => Finding::no(format!(

@@ -29,7 +29,8 @@ pub async fn audit(cluster: &Cluster, namespace: Option<&str>, selector: Option<
         report.mark_incomplete(format!("you may not list {}, so they were not checked", inventory.unlisted.join(", ")));
     }
 
-    let mut namespaces: BTreeSet<_> = subjects.iter().map(|subject| subject.workload.meta.namespace.clone()).collect();
+    let mut namespaces: BTreeSet<_> =
+        subjects.iter().map(|subject| subject.workload.meta.namespace.to_string()).collect();
     match (selector, namespace) {
         (Some(_), _) => {}
         (None, Some(name)) => namespaces.extend([name.to_owned()]),

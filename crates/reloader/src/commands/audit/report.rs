@@ -47,7 +47,7 @@ impl Object {
     }
 
     fn workload(subject: &Subject) -> Self {
-        Self { namespace: subject.workload.meta.namespace.clone(), object: subject.label() }
+        Self { namespace: subject.workload.meta.namespace.to_string(), object: subject.label() }
     }
 }
 

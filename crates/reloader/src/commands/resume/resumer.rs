@@ -188,7 +188,7 @@ impl<'a> Resumer<'a> {
             };
             for paused in listed.into_iter().flatten() {
                 let names = &self.selection.deployments;
-                let selected = names.is_empty() || names.contains(&paused.meta.name);
+                let selected = names.is_empty() || names.iter().any(|name| *name == paused.meta.name);
                 if selected && let Err(error) = self.resume_one(&paused, lease).await {
                     errors.push(error);
                 }

@@ -59,8 +59,8 @@ pub struct Row {
 impl Row {
     pub fn new(pod: &Pod, owner: Option<String>, read: &Read, verdict: Verdict, why: String) -> Self {
         Self {
-            namespace: pod.meta.namespace.clone(),
-            pod: pod.meta.name.clone(),
+            namespace: pod.meta.namespace.to_string(),
+            pod: pod.meta.name.to_string(),
             owner,
             source: target::label(&read.source),
             stale: if verdict.evidence.is_certain() { Answer::Yes } else { Answer::Unknown },

@@ -73,7 +73,7 @@ async fn list(
     }
     let keep_if_wanted = |json: &[u8]| {
         let source = Source::parse(json)?;
-        let place = (source.meta.namespace.clone(), SourceKey::new(kind, &source.meta.name));
+        let place = (source.meta.namespace.to_string(), SourceKey::new(kind, source.meta.name.as_str()));
         Ok(wanted.contains(&place).then(|| Box::new((place, Lookup::Found(source)))))
     };
     Ok(cluster.list(&sources, keep_if_wanted).await?.into_iter().flatten().map(|found| *found).collect())

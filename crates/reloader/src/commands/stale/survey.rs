@@ -98,7 +98,7 @@ impl<'a> Survey<'a> {
         let jobs = scoped(Collection::new("batch/v1", "jobs"), self.namespace()).only_metadata();
         let with_controller = |json: &[u8]| {
             let Meta { namespace, name, .. } = Meta::parse(json)?;
-            Ok(((namespace, name), pod::controller(Raw::parse(json)?.field("metadata"))))
+            Ok(((namespace, name.into_string()), pod::controller(Raw::parse(json)?.field("metadata"))))
         };
         let jobs = self.cluster.list(&jobs, with_controller).await;
         let is_cron_job = |target: &Target| matches!(target, Target::Workload(kind, _) if kind.name == "CronJob");
@@ -214,7 +214,7 @@ impl<'a> Survey<'a> {
 }
 
 fn place(pod: &Pod, source: &SourceKey) -> Place {
-    (pod.meta.namespace.clone(), source.clone())
+    (pod.meta.namespace.to_string(), source.clone())
 }
 
 fn found(lookup: &Lookup) -> Option<&Source> {

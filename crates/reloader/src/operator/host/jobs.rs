@@ -21,7 +21,7 @@ fn unless_it_exists(result: Result<Vec<u8>, ApiError>) -> Result<Reply, RequestE
 
 impl Sender<'_> {
     pub async fn list_active_jobs(&self) -> Result<Reply, RequestError> {
-        Ok(Reply::ActiveJobs(self.active_jobs().await?.into_iter().map(|job| job.name).collect()))
+        Ok(Reply::ActiveJobs(self.active_jobs().await?.into_iter().map(|job| job.name.into()).collect()))
     }
 
     pub async fn run_job(&self, name: &str) -> Result<Reply, RequestError> {

@@ -32,7 +32,7 @@ impl Sender<'_> {
         let mut live: Vec<_> = reads.try_collect::<Vec<_>>().await?.into_iter().flatten().collect();
         for kind in listed {
             let all = self.operator.api.list(&self.metadata_of(kind), Meta::parse).await?.items;
-            live.extend(all.into_iter().map(|meta| (SourceKey::new(kind, &meta.name), meta)));
+            live.extend(all.into_iter().map(|meta| (SourceKey::new(kind, meta.name.as_str()), meta)));
         }
         let live: BTreeMap<_, _> =
             live.iter().filter(|(key, _)| counts(key)).map(|(key, it)| (key, it.version)).collect();
