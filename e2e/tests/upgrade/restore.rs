@@ -30,10 +30,9 @@ struct Restore<'w> {
 
 pub async fn restore(world: &World, recording: &Recording) {
     let lease = recording.after.iter().find(|object| object["kind"] == "Lease").expect("a recorded Lease");
-    let recorded_at: Timestamp = text(&lease["spec"]["renewTime"]).parse().expect("a time");
-    // The Lease is renewed every 2 s, so some writes are that much later. None may land in the future.
-    let age = SignedDuration::from_secs(Timestamp::now().as_second() - recorded_at.as_second() - 3);
-    let mut restore = Restore { world, age, objects: HashMap::new() };
+    // The Lease is renewed every 2 s, so some writes are that much later.
+    let ended_at = time(&lease["spec"]["renewTime"]) + SignedDuration::from_secs(3);
+    let mut restore = Restore { world, age: seconds_since(ended_at), objects: HashMap::new() };
 
     for object in &recording.before {
         restore.put(object).await;
@@ -50,9 +49,20 @@ pub async fn restore(world: &World, recording: &Recording) {
             world.delete(&ObjectRef::of(object)).await;
         }
     }
+
+    // A pod's creation time cannot be set. The recorded reloads must begin after it, or the old pods would count as
+    // replaced, and the recording must not end in the future.
+    let reloads = recording.after.iter().filter_map(|object| object.pointer("/status/reload/startedAt"));
+    let first_reload = reloads.map(time).min().expect("a recorded reload");
+    restore.age = seconds_since(first_reload) + SignedDuration::from_secs(1);
+    eventually("the end of the recording", async || Timestamp::now() >= ended_at + restore.age).await;
     for object in &recording.after {
         restore.put(object).await;
     }
+}
+
+fn seconds_since(time: Timestamp) -> SignedDuration {
+    SignedDuration::from_secs(Timestamp::now().as_second() - time.as_second())
 }
 
 impl Restore<'_> {
@@ -154,7 +164,11 @@ fn move_times(value: &mut Value, age: SignedDuration) {
 }
 
 fn created(object: &Value) -> Timestamp {
-    text(&object["metadata"]["creationTimestamp"]).parse().expect("a time")
+    time(&object["metadata"]["creationTimestamp"])
+}
+
+fn time(value: &Value) -> Timestamp {
+    text(value).parse().expect("a time")
 }
 
 /// The API server makes a Job's selector from its new UID.
