@@ -79,6 +79,9 @@ impl Index {
         entry.config_in_scope = in_scope;
         let old = entry.config.replace(config.clone());
         let old_selection = old.as_ref().map(|old| &old.selection);
+        if old_selection.is_some_and(|old| !old.is_opted_in()) && config.selection.is_opted_in() {
+            entry.state_at_opt_in = entry.state.as_ref().map(|state| state.meta.version);
+        }
         if old_selection != Some(&config.selection) {
             let NamespaceIndex { sources, consumers, .. } = self.namespace_mut(&key.namespace);
             if let Some(old_selection) = old_selection {

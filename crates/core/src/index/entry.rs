@@ -46,6 +46,8 @@ pub(super) struct Entry {
     pub stand_in: Option<Arc<Workload>>,
     pub stand_in_facts: StandInFacts,
     pub state: Option<Arc<State>>,
+    /// The version that the state had when the workload last opted in again.
+    pub state_at_opt_in: Option<Version>,
     pub evidence: Evidence,
     pub previous_content: PreviousContents,
 }
@@ -83,6 +85,12 @@ impl Entry {
     pub fn current_status(&self) -> Option<&ReloadStateStatus> {
         let uid = &self.workload.as_ref()?.meta.uid;
         self.status().filter(|status| status.workload_uid == *uid)
+    }
+
+    /// The workload opts out, the delete of its state is sent, and it opts in again before the cache shows that delete.
+    /// An edit made now must not be left to that state's records, or the next state would take it for the baseline.
+    pub fn may_lose_state(&self) -> bool {
+        self.state.as_ref().is_some_and(|state| Some(state.meta.version) == self.state_at_opt_in)
     }
 
     /// Whether the state has a record of the source. If the source `existed`, one that says it is missing is none.

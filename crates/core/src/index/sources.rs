@@ -146,7 +146,7 @@ impl Index {
             let Some(before) = &before else { continue };
             // A record of a source that was not watched until now is on its way out.
             let was_watched = config.selection.rule(key, old_flags).is_ok();
-            if was_watched && entry.has_record(key, old_flags.is_some()) {
+            if was_watched && entry.has_record(key, old_flags.is_some()) && !entry.may_lose_state() {
                 continue;
             }
             let is_first_change = match entry.previous_content.get(key) {

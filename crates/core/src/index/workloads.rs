@@ -138,7 +138,9 @@ impl Index {
             entry.evidence.accounted = true;
         }
         entry.previous_content.retain(|source| !outside && config.selection.considers(source));
-        if let Some(state) = &entry.state {
+        if let Some(state) = &entry.state
+            && !entry.may_lose_state()
+        {
             let exists = |source: &_| index.sources.sources.contains_key(source);
             entry.previous_content.drop_recorded(state, &workload.meta.uid, &config.selection, exists);
         }

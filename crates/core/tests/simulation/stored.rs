@@ -553,3 +553,13 @@ fn a_long_outage_does_not_end_the_wait_for_an_unrecorded_change() {
     ];
     check(Setup::new(Deployment, flags, apps), events);
 }
+
+#[test]
+fn an_edit_counts_after_an_opt_in_that_comes_while_the_state_is_being_deleted() {
+    let flags = Flags { annotation_markers: true, debounce_seconds: 0, ..Flags::USUAL };
+    #[rustfmt::skip]
+    let events = vec![
+        Run(2000), Annotate(0, AUTO), Work(3), Annotate(0, AUTO), Edit { source: 1, key: 1, value: 3 },
+    ];
+    check(Setup::new(StatefulSet, flags, vec![Shape::usual()]), events);
+}
