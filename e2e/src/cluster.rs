@@ -25,9 +25,9 @@ use crate::wait::eventually;
 const START_TIMEOUT: Duration = Duration::from_secs(180);
 
 /// The rest cost CPU, and the node controllers would evict every pod from nodes that send no heartbeat.
-const CONTROLLERS: &str = "deployment-controller,replicaset-controller,statefulset-controller,daemonset-controller,\
-    job-controller,cronjob-controller,ttl-after-finished-controller,disruption-controller,namespace-controller,\
-    garbage-collector-controller,serviceaccount-controller,clusterrole-aggregation-controller";
+/// By their short names, which older releases of Kubernetes know too.
+const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,cronjob,ttl-after-finished,disruption,\
+    namespace,garbagecollector,serviceaccount,clusterrole-aggregation";
 
 /// What a [`Cluster`] starts with. The default is everything.
 #[derive(Clone, Copy, Debug)]
@@ -105,7 +105,7 @@ impl Cluster {
     pub(crate) async fn for_a_real_node() -> Result<Arc<Self>> {
         let cluster = Self::start_storage_and_api(ControlPlane::find().await?, 443).await?;
         // A real kubelet starts no pod without the ConfigMap that this controller makes.
-        cluster.start_controller_manager(&format!("{CONTROLLERS},root-ca-certificate-publisher-controller")).await?;
+        cluster.start_controller_manager(&format!("{CONTROLLERS},root-ca-cert-publisher")).await?;
         Ok(Arc::new(cluster))
     }
 
@@ -226,7 +226,6 @@ impl Cluster {
             "--concurrent-deployment-syncs=16",
             "--concurrent-replicaset-syncs=16",
             "--concurrent-statefulset-syncs=8",
-            "--concurrent-job-syncs=8",
         ]);
         let mut manager = Process::spawn(&mut command, &self.log("kube-controller-manager"))?;
         let first_work = "/api/v1/namespaces/default/serviceaccounts/default";
