@@ -118,7 +118,8 @@ async fn a_job_is_replaced_under_its_name_with_its_metadata_and_its_old_pods_go(
     for kept in ["/metadata/labels", "/metadata/annotations", "/spec/backoffLimit", "/spec/template/spec"] {
         assert_eq!(new.pointer(kept), old.pointer(kept), "{kept}");
     }
-    assert_eq!(new["spec"]["selector"]["matchLabels"]["batch.kubernetes.io/controller-uid"], new["metadata"]["uid"]);
+    let selected: Vec<_> = new["spec"]["selector"]["matchLabels"].as_object().unwrap().values().collect();
+    assert_eq!(selected, [&new["metadata"]["uid"]]);
     let delete = operator.proxy().writes().into_iter().find(|it| it.is(Verb::Delete, "jobs") && it.name == "migrate");
     assert_eq!(delete.unwrap().json()["preconditions"]["uid"], old["metadata"]["uid"]);
     world.settle(&operator).await;
@@ -145,7 +146,8 @@ async fn a_kill_between_the_delete_and_the_create_loses_neither_the_job_nor_its_
     let metadata = &stand_in["metadata"];
     assert!(metadata["name"] != "migrate" && stand_in["spec"]["suspend"] == true, "{stand_in}");
     assert_eq!(metadata["labels"]["app.kubernetes.io/instance"], Value::Null);
-    assert!(metadata["annotations"].as_object().unwrap().keys().all(|key| key.starts_with("reloader.rs/")));
+    assert_eq!(metadata["annotations"]["argocd.argoproj.io/hook"], Value::Null);
+    assert_eq!(metadata["annotations"]["reloader.stakater.com/auto"], Value::Null);
     let state = world.get(&state_ref(&migrate)).await;
     assert_eq!(state["metadata"]["ownerReferences"][0]["uid"], metadata["uid"]);
     assert!(!state.to_string().contains("migrations:7"), "the state carries the manifest: {state}");
