@@ -81,7 +81,7 @@ pub struct Workload {
     /// A CronJob's `concurrencyPolicy`.
     pub concurrency_policy: ConcurrencyPolicy,
     /// Set if this Job only stands in for one that is being replaced.
-    pub stand_in: Option<StandIn>,
+    pub stand_in: Option<Box<StandIn>>,
     /// Why it is set aside, in words. It then has no template, and of its annotations only the start of each value.
     pub unreadable: Option<String>,
 }
@@ -172,7 +172,7 @@ impl Workload {
         match kind.family {
             Family::Deployment => workload.pause = pause(metadata, *spec.paused, &names.paused_at),
             Family::CronJob => workload.concurrency_policy = *spec.concurrency_policy,
-            Family::Job => workload.stand_in = StandIn::read(metadata, template),
+            Family::Job => workload.stand_in = StandIn::read(metadata, template).map(Box::new),
             Family::Rollout if spec.workload_ref.kind == "Deployment" => {
                 workload.template_ref = spec.workload_ref.0.name.filter(|name| budget.spend(name));
                 if workload.selector.is_none() {

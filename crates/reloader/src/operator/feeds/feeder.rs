@@ -88,7 +88,8 @@ impl Mirror for Feeder<'_> {
         if let (Resource::Namespaces, Some(name), []) = (&self.feed.resource, &self.feed.namespace, &items[..]) {
             tracing::warn!("the namespace {name} does not exist; it is watched once it does");
         }
-        let objects: Vec<_> = items.into_iter().flatten().collect();
+        #[expect(clippy::filter_map_identity, reason = "unlike `flatten`, it reuses the list's memory")]
+        let objects: Vec<_> = items.into_iter().filter_map(|object| object).collect();
         self.operator.with_cache(|cache| {
             if cache.index().is_contradicted_by(self.feed, &objects, version) {
                 return self.operator.start_over(cache);
