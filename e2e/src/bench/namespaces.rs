@@ -13,8 +13,8 @@ use crate::{Cluster, Operator};
 /// Long enough for the first statuses to be written.
 const SETTLING: Duration = Duration::from_secs(10);
 
-/// The mean life of a watch, so that each is renewed once.
-const IDLE: Duration = Duration::from_secs(50);
+/// The mean life of one of so many watches, so that each is renewed once.
+const IDLE: Duration = Duration::from_secs(100);
 
 fn name(number: usize) -> String {
     format!("team-{number}")

@@ -23,6 +23,9 @@ use tower::{BoxError, ServiceBuilder, ServiceExt};
 /// An API server allows 100 streams on a connection unless it is told otherwise, and a watch past the limit would wait.
 const MAX_WATCHES: usize = 80;
 
+/// About as many as 50 named namespaces take.
+const MANY_WATCHES: usize = 450;
+
 /// After so long a silence a connection is pinged, and after as long again without an answer it is closed.
 const PING_INTERVAL: Duration = Duration::from_secs(15);
 
@@ -62,6 +65,11 @@ impl Pool {
 
     fn of(new_client: impl Fn() -> kube::Client + Send + Sync + 'static) -> Self {
         Self { new_client: Box::new(new_client), connections: Mutex::default() }
+    }
+
+    /// Whether the open watches would fill more than a few connections.
+    pub fn has_many_watches(&self) -> bool {
+        self.connections.lock().iter().map(watches).sum::<usize>() > MANY_WATCHES
     }
 
     /// A share of the first connection that has room.
@@ -164,6 +172,17 @@ mod tests {
         streams.extend(take(&pool, 35));
 
         assert_eq!(load(&pool), [80, 80, 45]);
+    }
+
+    #[tokio::test]
+    async fn only_open_watches_count_as_many() {
+        let pool = pool();
+        let mut streams = take(&pool, MANY_WATCHES + 1);
+        assert!(pool.has_many_watches());
+
+        streams.pop();
+
+        assert!(!pool.has_many_watches());
     }
 
     #[tokio::test]

@@ -24,6 +24,10 @@ use super::{
 /// The API server is asked to end each watch after this long, since only an end tells a quiet watch from a dead one.
 const TIMEOUT_SECONDS: std::ops::Range<u64> = 45..55;
 
+/// The same where there are so many watches that renewing them is most of an idle operator's work. Pings still show
+/// within 30 s that a shared connection is dead.
+const TIMEOUT_SECONDS_OF_MANY: std::ops::Range<u64> = 90..110;
+
 /// How long after that a watch counts as dead.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -59,7 +63,8 @@ pub struct Watch<'a> {
 impl Api {
     /// Watches for the changes after `version`.
     pub async fn watch<'a>(&'a self, collection: &'a Collection, version: Version) -> Result<Watch<'a>, ApiError> {
-        let seconds = fastrand::u64(TIMEOUT_SECONDS);
+        let is_one_of_many = self.watch_pool.as_ref().is_some_and(|pool| pool.has_many_watches());
+        let seconds = fastrand::u64(if is_one_of_many { TIMEOUT_SECONDS_OF_MANY } else { TIMEOUT_SECONDS });
         let uri = collection.query(&[
             ("watch", "true"),
             ("allowWatchBookmarks", "true"),
