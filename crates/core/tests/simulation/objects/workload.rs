@@ -183,7 +183,8 @@ impl Workload {
     pub fn is_rolled_out(&self) -> bool {
         let status = &self.json["status"];
         if self.kind == Kind::Rollout {
-            return status["observedGeneration"] == self.generation().to_string() && status["phase"] == "Healthy";
+            let generation_as_text = self.generation().to_string();
+            return status["observedGeneration"] == generation_as_text && status["phase"] == "Healthy";
         }
         status["observedGeneration"] == self.generation() && status["updatedReplicas"] == status["replicas"]
     }
