@@ -65,7 +65,7 @@ pub(super) fn report(context: &Context) -> Report {
     let progress = match &rollout.progress {
         _ if context.view.is_template_unobserved() => Progress::Rolling,
         // A controller can observe the fix and leave the condition of the failure before it in place.
-        Progress::Failed(_) if is_later == Some(false) => {
+        Progress::Failed(_) if is_later == Some(false) && !has_failed_at_once(context) => {
             return Report { progress: Progress::Rolling, is_at_work: false };
         }
         // Somebody has rolled out a DeploymentConfig that has no trigger.
@@ -73,6 +73,14 @@ pub(super) fn report(context: &Context) -> Report {
         progress => progress.clone(),
     };
     Report { is_at_work: progress == Progress::Rolling, progress }
+}
+
+/// An Argo Rollout can be aborted within the second in which its reload began. If it was healthy until then, that
+/// failure cannot be an earlier one.
+fn has_failed_at_once(context: &Context) -> bool {
+    let (workload, reload) = (context.view.workload, context.reload);
+    let is_same_second = workload.rollout.reported_at == Some(floor(reload.started_at));
+    workload.kind.family == Family::Rollout && is_same_second && reload.blame.was_healthy && !reload.is_recovery
 }
 
 impl Observation<'_> {

@@ -136,6 +136,25 @@ fn a_failure_that_the_controller_reported_before_the_reload_says_nothing_about_i
 }
 
 #[test]
+fn an_abort_within_the_second_of_the_reload_fails_it_unless_the_rollout_was_degraded_before() {
+    let status = |phase: &str| {
+        let condition = json!({ "type": "Progressing", "status": "False", "lastUpdateTime": THEN });
+        json!({ "observedGeneration": "1", "phase": phase, "conditions": [condition] })
+    };
+    for (before, reason) in [("Healthy", Reason::RolloutFailed), ("Degraded", Reason::RollingOut)] {
+        let rollout = Manifest::new(Family::Rollout, &[AUTO]).with("status", status(before));
+        let mut desk = Desk::new(|_| {});
+        desk.config_map("config", &[("a", "1")]).deploy(&rollout).rest();
+        let marker = desk.config_map("config", &[("a", "2")]).marker().unwrap();
+
+        let marked = rollout.in_template("metadata", json!({ "annotations": { marker.name: marker.value } }));
+        desk.deploy(&marked.with("status", status("Degraded"))).rest();
+
+        assert_eq!(desk.status().reason, reason, "{before}");
+    }
+}
+
+#[test]
 fn a_soak_lasts_its_time_and_fails_on_a_pod_that_was_unready_meanwhile() {
     for (ready_again_at, outcome) in [(None, Reason::Reloaded), (Some("2030-01-01T12:01:00Z"), Reason::RolloutFailed)] {
         let mut desk = marked(stateful_set(&[("reloader.rs/soak", "2m")]), BEFORE);

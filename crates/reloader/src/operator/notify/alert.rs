@@ -91,7 +91,7 @@ pub mod tests {
     pub fn alert(reason: Reason, namespace: &str, name: &str, secret: &str, ending: &str) -> Alert {
         let workload = WorkloadRef { api_version: "apps/v1".into(), kind: "Deployment".into(), name: name.into() };
         let change: Change =
-            serde_json::from_value(json!({ "kind": "Secret", "name": secret, "type": "changed", "digest": "d1ge57" }))
+            serde_json::from_value(json!({ "kind": "Secret", "name": secret, "type": "Changed", "digest": "d1ge57" }))
                 .unwrap();
         let mut notice = Notice::new(reason, "id", &format!("{change}; {ending}"));
         notice.changes = vec![change];
