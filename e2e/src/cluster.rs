@@ -346,7 +346,7 @@ impl Cluster {
 
     /// Runs kubectl as the administrator, with `stdin` for `-f -`.
     pub async fn kubectl_with_input(&self, args: &[&str], stdin: &str) -> Output {
-        process::run(self.command(&self.tools.kubectl).args(args), stdin).await.expect("kubectl starts")
+        run_kubectl(self.command(&self.tools.kubectl).args(args), stdin).await
     }
 
     /// A token with the rights of an existing service account.
@@ -356,6 +356,12 @@ impl Cluster {
         let reply = self.api().send(Method::POST, &path, Some(&request)).await.expect("a token is issued");
         reply["status"]["token"].as_str().expect("a TokenRequest has a token").to_owned()
     }
+}
+
+/// Fails the test if kubectl hangs. The limit leaves room for the emulated node.
+pub(crate) async fn run_kubectl(command: &mut Command, stdin: &str) -> Output {
+    let output = tokio::time::timeout(5 * crate::TIMEOUT, process::run(command, stdin)).await;
+    output.unwrap_or_else(|_| panic!("{command:?} did not end")).expect("kubectl starts")
 }
 
 fn spawn_etcd(tools: &ControlPlane, dir: &Path, etcd_url: &str, peer_url: &str) -> Result<Process> {

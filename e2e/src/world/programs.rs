@@ -1,8 +1,9 @@
 //! Running the operator, its subcommands and kubectl in a test's namespace.
 
 use super::namespace::World;
+use crate::cluster::run_kubectl;
 use crate::operator::{Operator, OperatorBuilder, run_reloader};
-use crate::process::{self, Output};
+use crate::process::Output;
 
 impl World {
     /// Configures an operator that lives in this namespace and watches it.
@@ -29,6 +30,6 @@ impl World {
     pub async fn kubectl_with_input(&self, args: &[&str], stdin: impl ToString) -> Output {
         let mut command = self.cluster.command(self.cluster.kubectl_path());
         command.env("KUBECONFIG", self.kubeconfig()).args(args);
-        process::run(&mut command, &stdin.to_string()).await.expect("kubectl starts")
+        run_kubectl(&mut command, &stdin.to_string()).await
     }
 }

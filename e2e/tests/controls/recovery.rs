@@ -84,7 +84,8 @@ async fn without_the_right_to_evict_the_state_names_that_pod_and_the_command() {
 
     let command = format!("`kubectl delete pod {pod} -n {}`", scene.namespace());
     scene.wait_status(&store, "the command", |status| status.message.contains(&command)).await;
-    scene.kubectl(&["delete", "pod", &pod]).await.success();
+    // kubectl can miss the moment between this pod and its successor of the same name, and then waits for ever.
+    scene.kubectl(&["delete", "pod", &pod, "--wait=false"]).await.success();
     scene.wait_reloaded(&store, 2).await;
     scene.assert_pods(&store, 2, &["fixed", "fixed"]).await;
 }
