@@ -80,6 +80,32 @@ async fn a_recreated_immutable_secret_is_no_success_until_every_pod_has_stopped(
 }
 
 #[tokio::test]
+async fn a_kept_copy_ends_when_a_deploy_with_a_new_name_has_finished_even_if_that_removes_the_marker() {
+    let world = World::new().await;
+    let operator = world.start_operator(&[]).await;
+    let immutable = |name, value| secret(name, &[("token", value)]).merge(json!({"immutable": true}));
+    let token = world.create(immutable("token", "old")).await;
+    let web = world.create(deployment("web").auto().env_from(&token)).await;
+    world.wait_baseline(&web, &[&token]).await;
+    world.wait_rolled_out(&web).await;
+    world.delete(&token).await;
+    world.create(immutable("token", "new")).await;
+    world.wait_reason(&web, Reason::KeptCopy).await;
+    let renamed = world.create(immutable("token-2", "new")).await;
+
+    world.kubelet().hold();
+    world.replace(deployment("web").auto().env_from(&renamed)).await;
+
+    world.wait_baseline(&web, &[&renamed]).await;
+    world.settle(&operator).await;
+    assert_eq!(world.status(&web).await.reason, Reason::KeptCopy);
+    world.kubelet().release();
+    world.wait_reloaded(&web, 1).await;
+    world.wait_rolled_out(&web).await;
+    assert_eq!(world.live_values(&web, &renamed, "token").await, ["new"]);
+}
+
+#[tokio::test]
 async fn a_change_that_waits_is_done_once_somebody_has_replaced_its_last_stale_pod() {
     let world = World::new().await;
     let operator = world.start_operator(&[]).await;

@@ -18,7 +18,7 @@ use crate::{
     duration::{ceil, floor},
     kind::progress::Progress,
     marker,
-    model::{Delivery, Intent, Marker, MarkerStage, Patch, Revert, RolloutStage, Running},
+    model::{Delivery, Failure, FailureKind, Intent, Marker, MarkerStage, Patch, Revert, RolloutStage, Running},
     snapshot::{Completed, Need},
     step::{Action, Notice},
     view::View,
@@ -43,13 +43,19 @@ pub(super) fn advance(stage: &MarkerStage, context: &Context) -> Result<Next, Ne
         MarkerStage::Intended(patch, intent) => advance_intent(patch, intent, context),
         MarkerStage::Reverted(..) => unless_replaced(Next::to(Delivery::Marker(stage.clone())), context),
         // No stale pod is left, so taking the marker out undoes nothing.
-        MarkerStage::RollingOut(patch, soak @ RolloutStage::Soaking(_)) => advance_rollout(patch, soak, context),
+        MarkerStage::RollingOut(patch, rollout) if has_replaced_pods(rollout) => {
+            advance_rollout(patch, rollout, context)
+        }
         MarkerStage::Paused(patch) | MarkerStage::RollingOut(patch, _) if is_undone(patch, context) => {
             unless_replaced(revert(patch, context), context)
         }
         MarkerStage::Paused(patch) => advance_pause(patch, context),
         MarkerStage::RollingOut(patch, rollout) => advance_rollout(patch, rollout, context),
     }
+}
+
+fn has_replaced_pods(rollout: &RolloutStage) -> bool {
+    matches!(rollout, RolloutStage::Soaking(_) | RolloutStage::Failed(Failure { kind: FailureKind::KeptCopy, .. }))
 }
 
 /// A reload that was undone or refused is done all the same once somebody has replaced the last stale pod.

@@ -48,7 +48,9 @@ pub(super) fn advance(
 fn step(rollout: &RolloutStage, seen: &Observation, context: &Context) -> Step {
     let view = context.view;
     match (rollout, &seen.verdict) {
-        (RolloutStage::Failed(Failure { kind: FailureKind::KeptCopy, .. }), _) => Step::Finish,
+        (RolloutStage::Failed(Failure { kind: FailureKind::KeptCopy, .. }), Verdict::Replaced) => Step::Finish,
+        // A deploy has given the source a new name, and pods with the kept copy run until that deploy has finished.
+        (RolloutStage::Failed(Failure { kind: FailureKind::KeptCopy, .. }), _) => Step::To(rollout.clone(), None),
         (RolloutStage::Failed(failure), _) => after_failure(failure, seen, view),
         (_, Verdict::Failed(failure)) => Step::To(RolloutStage::Failed(failure.clone()), None),
         (RolloutStage::Soaking(soak), _) => soak::go_on(soak, seen, view),

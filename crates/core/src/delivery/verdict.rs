@@ -5,7 +5,7 @@
 
 use jiff::Timestamp;
 
-use super::transition::Context;
+use super::{kept_copy, transition::Context};
 use crate::{
     duration::{after, floor},
     kind::{Family, progress::Progress},
@@ -218,7 +218,7 @@ fn take_census<'a>(pods: &'a Pods, doubtful: Age, context: &Context) -> Census<'
 /// For a reload that is not rolling out: from when on others count as having replaced every stale pod.
 pub(super) fn replaced_by_others_at(context: &Context) -> Result<Option<Timestamp>, Need> {
     let view = context.view;
-    if context.reload.changes.iter().any(|change| change.kept_copy) {
+    if kept_copy::warning(context.reload, view).is_some() {
         return Ok(None);
     }
     let PodCheck::Listed(pods) = view.pods()? else { return Ok(None) };
