@@ -4,7 +4,7 @@ set positional-arguments
 default:
     @just --list --unsorted
 
-# Watch a reload survive a kill, and a bad edit halt, on a local control plane. --keep leaves it running.
+# Watch a reload survive a kill, and a bad edit stop in dev, on a local control plane. --keep leaves it running.
 demo *args:
     cargo demo "$@"
 

@@ -11,7 +11,7 @@ use clap::Parser;
 enum Command {
     /// Measure memory, speed and requests, and print a table.
     Bench(reloader_e2e::bench::Options),
-    /// Kill the operator halfway through a reload, then stop a bad edit at 2 of its 20 consumers.
+    /// Kill the operator halfway through a reload, then stop a bad edit in dev.
     Demo(demo::Options),
     /// Change many sources under random kills and API faults, and count what was missed, extra or left paused.
     Chaos(chaos::Options),
