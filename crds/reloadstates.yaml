@@ -533,6 +533,9 @@ spec:
                     description: When the first change was seen.
                     format: date-time
                     type: string
+                  wasHealthy:
+                    description: All the workload's pods were available when the first change was seen.
+                    type: boolean
                 required:
                 - changes
                 - digest

@@ -30,6 +30,9 @@ pub struct Pending {
     /// The changes came after a failed reload, so they go ahead of the queue.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub recovery: bool,
+    /// All the workload's pods were available when the first change was seen.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub was_healthy: bool,
     /// The first 20 rollouts that failed on the same content. They count towards a halt even once their workloads are gone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<FailedRollout>,

@@ -167,7 +167,7 @@ pub struct Notice {
     pub message: String,
     /// The same for a repeat of this notice, and different for any other with this reason on this workload.
     pub id: String,
-    /// The changes of the reload that it is about, if it is about one.
+    /// The changes of the reload that it is about, if it is about one. A `ReloadFail` has them only for a refusal.
     pub changes: Vec<Change>,
 }
 

@@ -188,11 +188,21 @@ async fn across_namespaces_it_shows_each_stage_and_ends_with_the_last_or_with_a_
     let of_production = report["workloads"].as_array().unwrap().iter().find(|it| it["stage"] == 2).unwrap();
     assert_eq!(of_production["namespace"], production.namespace());
 
+    // The replicator comes to production only after the wait has begun.
+    dev.kubelet().hold();
+    dev.set(&ca, "ca", "newer").await;
+    let mut wait = terminal.start("wait cm/staged-ca -A").await;
+    wait.wait_for("its copy may be yet to change").await;
+    production.set(&ca, "ca", "newer").await;
+    dev.kubelet().release();
+    wait.ends_with(0).await;
+    assert_eq!(production.live_values(&ObjectRef::deployment("web"), &ca, "ca").await, ["newer"]);
+
     let read = ca.clone();
     dev.kubelet().fail_if(Failure::Crash, move |pod| pod.value(&read, "ca") == Some("bad"));
     replicate("bad").await;
     assert_line(&terminal.failure("wait cm/staged-ca -A").await, &[dev.namespace(), "fail"]);
-    assert_eq!(production.rollouts(&ObjectRef::deployment("web")).await, 1);
+    assert_eq!(production.rollouts(&ObjectRef::deployment("web")).await, 2);
 }
 
 #[tokio::test]

@@ -190,3 +190,15 @@ async fn a_change_that_reaches_80_workloads_in_two_namespaces_is_summed_up_and_o
     assert!(posts.len() <= 5 && posts.iter().all(|post| post.body.len() <= 4096), "{posts:?}");
     assert_eq!(operator.metric("reloader_notification_failures_total", &[("channel", "alert")]).await, Some(0.0));
 }
+
+#[tokio::test]
+async fn a_reload_that_is_refused_after_it_was_announced_is_an_alert_too() {
+    let Alerting { world, operator, receiver } = &Alerting::start(&[]).await;
+    let _refusal = operator.proxy().inject(Match::request(Verb::Create, "pods"), Fault::Status(403));
+    let web = App::watched(world, deployment("web").annotation("reloader.rs/strategy", "evict")).await;
+
+    web.change("2").await;
+
+    let is_refusal = |alert: &Delivery| alert.body.starts_with("ReloadFail") && alert.body.contains("rbac.evict");
+    eventually("the alert", async || receiver.accepted().iter().any(is_refusal)).await;
+}

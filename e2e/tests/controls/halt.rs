@@ -102,6 +102,43 @@ async fn a_change_of_the_failed_workloads_other_source_releases_nobody() {
 }
 
 #[tokio::test]
+async fn nor_does_such_a_change_while_the_failed_workload_has_no_pods() {
+    let (scene, failed, halted) = halted().await;
+    let other = scene.create(secret("other", &[("token", "old")])).await;
+    scene.annotate(&failed, "secret.reloader.stakater.com/reload", "other").await;
+    scene.wait_baseline(&failed, &[&other]).await;
+    scene.patch(&failed, json!({"spec": {"replicas": 0}})).await;
+
+    scene.set(&other, "token", "new").await;
+
+    scene.wait_status(&failed, "a second failure", |status| (status.reloads, status.phase) == (2, Phase::Failed)).await;
+    for web in &halted {
+        assert_eq!(scene.caught_up(web).await.phase, Phase::Halted);
+    }
+}
+
+#[tokio::test]
+async fn skipping_the_failed_reload_releases_nobody_until_a_later_one_succeeds_on_that_content() {
+    let (mut scene, failed, halted) = halted().await;
+    let other = scene.create(secret("other", &[("token", "old")])).await;
+    scene.annotate(&failed, "secret.reloader.stakater.com/reload", "other").await;
+    scene.wait_baseline(&failed, &[&other]).await;
+
+    scene.reloader(&["skip", &failed.to_string()]).await.success();
+
+    scene.wait_reason(&failed, Reason::Skipped).await;
+    scene.operator.restart().await;
+    for web in &halted {
+        assert_eq!(scene.caught_up(web).await.phase, Phase::Halted);
+    }
+    scene.kubelet().release();
+    scene.set(&other, "token", "new").await;
+    for web in &halted {
+        scene.assert_reloads_once(web, "bad").await;
+    }
+}
+
+#[tokio::test]
 async fn an_override_releases_one_workload_and_rolling_the_failed_one_back_releases_none() {
     let (scene, failed, halted) = halted().await;
 

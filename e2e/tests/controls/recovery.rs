@@ -89,3 +89,37 @@ async fn without_the_right_to_evict_the_state_names_that_pod_and_the_command() {
     scene.wait_reloaded(&store, 2).await;
     scene.assert_pods(&store, 2, &["fixed", "fixed"]).await;
 }
+
+#[tokio::test]
+async fn a_pod_that_is_only_slow_to_start_is_named_and_not_evicted_by_the_next_change() {
+    let scene = Scene::start(&[]).await;
+    let store = scene.add(stateful_set("store").replicas(2)).await;
+    scene.kubelet().hold();
+    scene.edit("first").await;
+    eventually("a new pod", async || scene.started_pods(&store).len() == 3).await;
+
+    scene.edit("second").await;
+
+    let command = format!("`kubectl delete pod store-1 -n {}`", scene.namespace());
+    scene.wait_status(&store, "the command", |status| status.reloads == 2 && status.message.contains(&command)).await;
+    scene.kubelet().release();
+    scene.wait_reloaded(&store, 2).await;
+    scene.assert_pods(&store, 2, &["second", "second"]).await;
+    assert!(scene.operator.proxy().writes().iter().all(|write| write.subresource != "eviction"));
+}
+
+#[tokio::test]
+async fn a_pod_that_is_never_ready_is_evicted_at_the_timeout_if_the_fix_came_before_its_reload_failed() {
+    let scene = Scene::start(&[]).await;
+    let store = scene.add(stateful_set("store").replicas(2)).await;
+    scene.break_pods_on_bad_config();
+    scene.edit("bad").await;
+    eventually("a new pod", async || scene.started_pods(&store).len() == 3).await;
+    scene.edit("fixed").await;
+    scene.wait_status(&store, "the second reload", |status| status.reloads == 2).await;
+
+    scene.annotate(&store, "reloader.rs/rollout-timeout", "5s").await;
+
+    scene.wait_reloaded(&store, 2).await;
+    scene.assert_pods(&store, 2, &["fixed", "fixed"]).await;
+}

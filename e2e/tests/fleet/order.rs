@@ -125,3 +125,24 @@ async fn a_namespaces_default_puts_every_other_workload_after_the_one_that_it_na
     site.assert_waits(&web, Reason::WaitingForWorkload, "statefulset/postgres").await;
     assert_eq!(site.events(&postgres, "InvalidAnnotation").await, []);
 }
+
+#[tokio::test]
+async fn a_namespaces_default_makes_no_circle_among_those_that_it_names_and_those_that_come_before_them() {
+    let site = Site::new(&[(AFTER, "statefulset/postgres, deployment/cache")]).await;
+    let _operator = operator([&site]).start().await;
+    let vault = site.add(deployment("vault").annotation(HOLD, "true")).await;
+    let postgres = site.add(stateful_set("postgres").annotation(AFTER, "deployment/vault")).await;
+    let (cache, web) = (site.add(deployment("cache")).await, site.add(deployment("web")).await);
+
+    site.edit("new").await;
+
+    site.assert_reloads_once(&cache, "new").await;
+    site.assert_waits(&postgres, Reason::WaitingForWorkload, "deployment/vault").await;
+    site.assert_waits(&web, Reason::WaitingForWorkload, "statefulset/postgres").await;
+    site.annotate(&vault, HOLD, None).await;
+    for workload in [&vault, &postgres, &web] {
+        site.assert_reloads_once(workload, "new").await;
+    }
+    let audit = site.reloader(&["audit"]).await;
+    assert!(audit.status.success(), "{}", audit.stdout);
+}

@@ -1,6 +1,7 @@
 //! What a later stage waits for, and what it does not.
 
 use futures::future::join_all;
+use reloader_e2e::kubelet::Failure;
 use reloader_e2e::prelude::*;
 
 use crate::site::{AFTER, HOLD, LEAP_DAY, STAGE, Site, WINDOW, operator};
@@ -139,4 +140,56 @@ async fn after_downtime_production_waits_until_dev_has_been_read_and_has_finishe
     production.assert_reloads_once(&web, "new").await;
     dev.assert_reloads_once(&web, "new").await;
     assert!(dev.finished(&web).await < production.began(&web).await);
+}
+
+#[tokio::test]
+async fn a_halt_shows_behind_a_closed_window_and_the_window_shows_again_after_the_fix() {
+    let (dev, production) = (Site::in_stage("1").await, Site::new(&[(STAGE, "2"), (WINDOW, LEAP_DAY)]).await);
+    let _operator = operator([&dev, &production]).start().await;
+    let (_, web) = tokio::join!(dev.add(deployment("web")), production.add(deployment("web")));
+
+    dev.edit("bad").await;
+    production.edit("bad").await;
+
+    production.assert_waits(&web, Reason::Halted, "deployment-web").await;
+    dev.edit("fixed").await;
+    production.edit("fixed").await;
+    production.assert_waits(&web, Reason::OutsideWindow, "window").await;
+}
+
+#[tokio::test]
+async fn a_workload_that_the_change_breaks_while_its_reload_waits_was_not_unhealthy_before() {
+    let (dev, production) = (Site::new(&[(STAGE, "1"), (WINDOW, LEAP_DAY)]).await, Site::in_stage("2").await);
+    let _operator = operator([&dev, &production]).start().await;
+    let (_, web) = tokio::join!(dev.add(deployment("web")), production.add(deployment("web")));
+    dev.edit("bad").await;
+    dev.wait_reason(&web, Reason::OutsideWindow).await;
+
+    // As a pod does that reads a mounted file again.
+    dev.kubelet().fail_if(Failure::Unready, |_| true);
+    eventually("dev to be down", async || dev.get(&web).await["status"]["availableReplicas"].is_null()).await;
+    production.edit("bad").await;
+
+    production.assert_waits(&web, Reason::WaitingForStage, "deployment-web").await;
+    dev.configure(WINDOW, None).await;
+    production.assert_waits(&web, Reason::Halted, "deployment-web").await;
+}
+
+#[tokio::test]
+async fn a_soak_is_waited_for_though_another_change_of_that_workload_is_held() {
+    let (dev, production) = (Site::new(&[(STAGE, "1"), (SOAK, "1h")]).await, Site::in_stage("2").await);
+    let _operator = operator([&dev, &production]).start().await;
+    let other = dev.create(config_map("other", &[("a", "1")])).await;
+    let (_, web) = tokio::join!(dev.add(deployment("web").env_from(&other)), production.add(deployment("web")));
+    dev.edit("new").await;
+    dev.wait_reason(&web, Reason::Soaking).await;
+    dev.annotate(&web, HOLD, "true").await;
+    dev.set(&other, "a", "2").await;
+    dev.wait_reason(&web, Reason::Held).await;
+
+    production.edit("new").await;
+
+    production.assert_waits(&web, Reason::WaitingForStage, "deployment-web").await;
+    dev.configure(SOAK, "1s").await;
+    production.assert_reloads_once(&web, "new").await;
 }

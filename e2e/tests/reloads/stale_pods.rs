@@ -80,6 +80,28 @@ async fn a_recreated_immutable_secret_is_no_success_until_every_pod_has_stopped(
 }
 
 #[tokio::test]
+async fn stale_lists_the_replacements_that_may_have_a_kept_copy_until_a_user_accepts_them() {
+    let world = World::new().await;
+    let _operator = world.start_operator(&[]).await;
+    let token = world.create(secret("token", &[("token", "old")]).merge(json!({"immutable": true}))).await;
+    let web = world.create(deployment("web").auto().env_from(&token)).await;
+    world.wait_baseline(&web, &[&token]).await;
+    world.wait_rolled_out(&web).await;
+
+    world.delete(&token).await;
+    world.create(secret("token", &[("token", "new")])).await;
+
+    world.wait_reason(&web, Reason::KeptCopy).await;
+    assert_eq!(world.live_values(&web, &token, "token").await, ["old"]);
+    let stale = world.reloader(&["stale", "secret/token", "-o", "json"]).await;
+    assert!(!stale.status.success() && stale.stdout.contains("keptCopy"), "{}", stale.stdout);
+    assert!(!world.reloader(&["wait", "secret/token", "--every-pod"]).await.status.success());
+    world.reloader(&["skip", "deploy/web"]).await.success();
+    let stale = world.reloader(&["stale", "secret/token", "-o", "json"]).await;
+    assert!(!stale.stdout.contains("keptCopy"), "{}", stale.stdout);
+}
+
+#[tokio::test]
 async fn a_kept_copy_ends_when_a_deploy_with_a_new_name_has_finished_even_if_that_removes_the_marker() {
     let world = World::new().await;
     let operator = world.start_operator(&[]).await;

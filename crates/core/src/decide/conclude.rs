@@ -75,17 +75,19 @@ pub(super) fn store_error_only(snapshot: &Snapshot, error: &ActionError, now: Ti
 /// Returns the notice of the error, unless the status tells of it already.
 fn store_error(status: &mut Status, error: &ActionError) -> Option<Notice> {
     let obstacle = &error.obstacle;
+    let mut changes = Vec::new();
     if error.refused
         && let Some(reload) = &mut status.reload
     {
         reload.delivery.refuse_intent();
+        changes.clone_from(&reload.changes);
     }
     let earlier = status.obstacle.replace(obstacle.clone());
     if earlier.is_some_and(|earlier| earlier.reason == obstacle.reason) {
         return None;
     }
     let id = status.reload.as_ref().map_or(&obstacle.message, |reload| &reload.id);
-    Some(Notice::new(obstacle.reason, id, &obstacle.message))
+    Some(Notice { changes, ..Notice::new(obstacle.reason, id, &obstacle.message) })
 }
 
 /// A Warning for each fault in the workload's own definition that the stored status does not show yet.

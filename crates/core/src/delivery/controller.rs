@@ -1,12 +1,15 @@
 //! Following a rollout that the workload's own controller makes, and helping a StatefulSet past a broken pod.
 
+use jiff::Timestamp;
+use reloader_api::Outcome;
+
 use super::{
     rollout,
     transition::{Context, Next, Transition},
     verdict::Observation,
 };
 use crate::{
-    duration::floor,
+    duration::{after, floor},
     kind::Family,
     model::{Delivery, RolloutStage},
     pods::{Pod, Trouble, marker_id},
@@ -25,7 +28,10 @@ pub(super) fn follow(
         // A soak ends by the clock, and a watch that lags would hide a crash.
         context.view.snapshot.live_pods()?;
     }
-    let Some(pod) = stuck_pod(seen, context) else { return Ok(next) };
+    let Some((broken_at, pod)) = stuck_pod(seen, context) else { return Ok(next) };
+    if broken_at > context.view.now {
+        return Ok(Next { requeue_at: next.requeue_at.into_iter().chain([broken_at]).min(), ..next });
+    }
     if context.view.snapshot.run.action_error.is_none() {
         // The pod may have restarted on the fixed content since the cache last heard, and be serving.
         context.view.snapshot.live_pods()?;
@@ -34,8 +40,8 @@ pub(super) fn follow(
 }
 
 /// A StatefulSet replaces no pod while one is unready, not even that one. So the pod that an earlier reload of ours
-/// broke would keep the fix out for ever.
-fn stuck_pod<'a>(seen: &Observation<'a>, context: &Context) -> Option<&'a Pod> {
+/// broke would keep the fix out for ever. Returns from when on it counts as broken, too.
+fn stuck_pod<'a>(seen: &Observation<'a>, context: &Context) -> Option<(Timestamp, &'a Pod)> {
     let workload = context.view.workload;
     // Until the controller has seen the fix, it would make the replacement from the broken template.
     let is_rolling = workload.rollout.score.is_some() && !workload.rollout.manual;
@@ -46,13 +52,29 @@ fn stuck_pod<'a>(seen: &Observation<'a>, context: &Context) -> Option<&'a Pod> {
     if context.has_just_acted() || census.stale.iter().any(|pod| pod.terminating) {
         return None;
     }
-    let earlier = context.status.history.unsuccessful_ids().filter(|id| *id != context.reload.id);
-    let earlier: Vec<_> = earlier.filter_map(marker_id).collect();
-    let is_of_earlier = |pod: &&Pod| pod.markers.iter().any(|id| earlier.contains(id));
     let unready = census.lingering().filter(|pod| pod.ready_since.is_none());
-    unready
-        .chain(census.fresh.iter().copied().filter(|pod| crashes_from_before_marker(pod, context)))
-        .find(is_of_earlier)
+    let crashing = census.fresh.iter().copied().filter(|pod| crashes_from_before_marker(pod, context));
+    let broken = unready.chain(crashing).filter_map(|pod| Some((broken_at(pod, context)?, pod)));
+    broken.min_by_key(|(broken_at, _)| *broken_at)
+}
+
+/// `None` unless an earlier reload made the pod, and did not finish.
+fn broken_at(pod: &Pod, context: &Context) -> Option<Timestamp> {
+    let is_of = |outcome| {
+        let earlier = context.status.history.ids_that_ended(outcome).filter(|id| *id != context.reload.id);
+        earlier.filter_map(marker_id).any(|id| pod.markers.contains(&id))
+    };
+    if is_of(Outcome::Failed) {
+        return Some(Timestamp::MIN);
+    }
+    if !is_of(Outcome::Superseded) {
+        return None;
+    }
+    // The next change came before any verdict. A database may only be slow to start, and gets the time that it had.
+    Some(match pod.trouble {
+        Some(Trouble::Crashing(_) | Trouble::CannotStart(_)) => Timestamp::MIN,
+        Some(Trouble::Blocked(_)) | None => after(pod.meta.created, context.view.config.rollout_timeout),
+    })
 }
 
 /// Somebody deletes the broken pod after the fix and before its marker. The replacement is fresh, and still of the old

@@ -104,10 +104,12 @@ fn observe<'a>(next_move: &Move, census: Census<'a>, listed_at: Timestamp, view:
     let ready = census.fresh.iter().filter(|pod| pod.ready_since.is_some()).count();
     let note = census.blockage();
     let only_terminating = if census.lingering().next().is_none() { census.name_stale() } else { None };
+    let awaits_new_pod = matches!(next_move, Move::Wait(None)) && census.are_all_ready();
+    let missing = awaits_new_pod.then(|| verdict::NO_NEW_POD.to_owned());
     let available_at = if let Move::Wait(Some(time)) = next_move { Some(*time) } else { None };
     Observation {
         score: Some(ready as i64 - census.stale.len() as i64),
-        excuse: note.clone().or(only_terminating),
+        excuse: note.clone().or(only_terminating).or(missing),
         note,
         recheck_at: available_at.map(|time| after(view.now, time.duration_since(listed_at))),
         census: if census.fresh.is_empty() && census.stale.is_empty() { None } else { Some(census) },
@@ -123,8 +125,7 @@ fn next_move<'a>(eviction: &Eviction, census: &Census<'a>, listed_at: Timestamp,
         None => {}
     }
     let wanted = view.workload.rollout.replicas.or(eviction.pods).unwrap_or(0);
-    let running = census.fresh.len() + census.lingering().count();
-    if (running as i64) < wanted || census.fresh.iter().any(|pod| pod.ready_since.is_none()) {
+    if census.count() < wanted || census.fresh.iter().any(|pod| pod.ready_since.is_none()) {
         return Move::Wait(None);
     }
 

@@ -53,6 +53,11 @@ fn step(rollout: &RolloutStage, seen: &Observation, context: &Context) -> Step {
         (RolloutStage::Failed(Failure { kind: FailureKind::KeptCopy, .. }), _) => Step::To(rollout.clone(), None),
         (RolloutStage::Failed(failure), _) => after_failure(failure, seen, view),
         (_, Verdict::Failed(failure)) => Step::To(RolloutStage::Failed(failure.clone()), None),
+        // The failed workload is scaled to zero, and another of its sources changes. That must not end the halt.
+        (_, Verdict::Replaced) if context.reload.blame.follows_failure && view.workload.rollout.replicas == Some(0) => {
+            let message = "the rollout before it failed, and there is no pod to show that this is mended".to_owned();
+            Step::To(RolloutStage::Failed(Failure { kind: FailureKind::Reported, message }), None)
+        }
         (RolloutStage::Soaking(soak), _) => soak::go_on(soak, seen, view),
         (_, Verdict::Replaced) => soak::begin(seen, view),
         (_, Verdict::Paused) => Step::To(RolloutStage::PausedByUser, None),

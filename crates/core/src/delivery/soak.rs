@@ -3,7 +3,7 @@
 use super::{rollout::Step, verdict::Observation};
 use crate::{
     duration::{after, floor},
-    model::{Failure, FailureKind, RolloutStage, Soak},
+    model::{Failure, FailureKind, RolloutStage, Running, Soak},
     pods::Pod,
     view::View,
 };
@@ -33,6 +33,11 @@ pub(super) fn go_on(soak: &Soak, seen: &Observation, view: &View) -> Step {
     // A soak that was set too long can be corrected while it runs.
     let until = soak.until.min(after(view.now, view.soak()));
     if until <= view.now && !seen.is_blind {
+        // The pods that soaked have been deleted, and their successors have yet to start.
+        let has_no_ready_pod = seen.census.as_ref().is_some_and(|census| census.last_ready().is_none());
+        if has_no_ready_pod && view.workload.rollout.replicas != Some(0) {
+            return Step::To(RolloutStage::Running(Running::default()), None);
+        }
         return Step::Finish;
     }
     Step::To(RolloutStage::Soaking(Soak { until, ..soak.clone() }), Some(until))

@@ -10,6 +10,7 @@ use crate::{
     duration::{after, floor},
     kind::{Family, progress::Progress},
     model::{Delivery, Failure, FailureKind},
+    object::Meta,
     pods::{
         Pod, Pods,
         census::{self, Age, Census},
@@ -20,6 +21,10 @@ use crate::{
 };
 
 const MANUAL: &str = "the workload replaces no pod by itself; see the evict strategy";
+
+/// No pod has run on the content, so a rollout that ends like this says nothing about it.
+pub(super) const NO_NEW_POD: &str =
+    "a new pod is missing; see whether the workload's Events name a quota or a policy that refuses it";
 
 /// How a rollout stands.
 #[derive(Debug, PartialEq)]
@@ -111,7 +116,9 @@ pub(super) fn observe<'a>(context: &Context<'a>) -> Result<Observation<'a>, Need
                 view.snapshot.live_pods()?;
             }
             let unchecked = is_odd.then_some("none was found");
-            Observation { unchecked, ..Observation::of(by_report(&report.progress, None)) }
+            let excuse = (!is_odd && has_asked_for_pods(context)).then(|| NO_NEW_POD.to_owned());
+            let verdict = by_report(&report.progress, excuse.as_deref());
+            Observation { unchecked, excuse, ..Observation::of(verdict) }
         }
         PodCheck::Unavailable(why) => Observation {
             unchecked: Some(why),
@@ -127,8 +134,27 @@ pub(super) fn observe<'a>(context: &Context<'a>) -> Result<Observation<'a>, Need
             Observation { note: excuse.clone(), excuse, is_blind: true, ..Observation::of(verdict) }
         }
     };
-    observation.score = view.workload.rollout.score;
+    observation.score = score(observation.census.as_ref(), context);
     Ok(observation)
+}
+
+fn score(census: Option<&Census>, context: &Context) -> Option<i64> {
+    let workload = context.view.workload;
+    match (workload.kind.family, census) {
+        // A Rollout's counters stand still while `restartAt` replaces its pods, and a custom kind may have none.
+        (Family::Rollout | Family::Custom, Some(census)) => {
+            Some(workload.rollout.score.unwrap_or(0).saturating_add(census.fresh.len() as i64))
+        }
+        _ => workload.rollout.score,
+    }
+}
+
+/// Whether a pod that is missing has been asked for. A controller that is down has yet to try the content, and those
+/// of other kinds may have tried it before they make a pod, as in an analysis or a hook.
+fn has_asked_for_pods(context: &Context) -> bool {
+    let workload = context.view.workload;
+    let has_seen_spec = workload.rollout.score.is_some();
+    has_seen_spec && matches!(workload.kind.family, Family::Deployment | Family::StatefulSet | Family::DaemonSet)
 }
 
 /// Whether the controller has finished, and has left stale pods where there should be new ones.
@@ -170,10 +196,18 @@ fn by_pods<'a>(pods: &'a Pods, report: &Report, context: &Context) -> Observatio
     let replaced_at = census.replaced_at(rollout.replicas.unwrap_or(1));
     let is_complete = report.progress == Progress::Complete;
     let mut excuse = census.blockage();
-    let mut note = excuse.clone();
+    let mut note = excuse.clone().or_else(|| name_pod_in_the_way(&census, context));
+    let awaits_new_pod = census.fresh.is_empty() || census.count() < rollout.replicas.unwrap_or(1);
+    if awaits_new_pod && census.are_all_ready() && has_asked_for_pods(context) {
+        excuse = Some(NO_NEW_POD.to_owned());
+    }
+    let is_degraded =
+        context.view.workload.kind.family == Family::Rollout && matches!(report.progress, Progress::Failed(_));
 
     let verdict = match (&failure, census.name_stale()) {
         (Some((from, why)), _) if *from <= now => failed(FailureKind::Reported, why),
+        // Argo's analysis can fail pods that are all new and ready.
+        _ if is_degraded => by_report(&report.progress, excuse.as_deref()),
         _ if !report.is_at_work && replaced_at.is_some_and(|time| time <= now) => Verdict::Replaced,
         (_, Some(stale)) if is_complete && rollout.partition > 0 && census.lingering().next().is_some() => {
             let partition = rollout.partition;
@@ -194,6 +228,18 @@ fn by_pods<'a>(pods: &'a Pods, report: &Report, context: &Context) -> Observatio
     };
     let recheck_at = failure.map(|(from, _)| from).into_iter().chain(replaced_at).filter(|time| *time > now).min();
     Observation { census: Some(census), excuse, note, recheck_at, ..Observation::of(verdict) }
+}
+
+/// A StatefulSet replaces no pod while one is unready, and only its user can tell a slow pod from a broken one.
+fn name_pod_in_the_way(census: &Census, context: &Context) -> Option<String> {
+    if context.view.workload.kind.family != Family::StatefulSet {
+        return None;
+    }
+    let Meta { namespace, name, .. } = &census.lingering().find(|pod| pod.ready_since.is_none())?.meta;
+    Some(format!(
+        "the StatefulSet waits for the unready pod {name}; if that is not going to start, run `kubectl delete pod \
+         {name} -n {namespace}`"
+    ))
 }
 
 /// What a pod counts as that was created in the very second of the change. A deploy's first pods usually are.

@@ -15,6 +15,7 @@ pub fn restrict(status: &mut ReloadStateStatus) {
         restrict_reason(&mut pending.reason);
         pending.changes.iter_mut().for_each(restrict_change);
         pending.recovery = false;
+        pending.was_healthy = false;
         pending.failures.clear();
     }
     if let Some(reload) = &mut status.reload {

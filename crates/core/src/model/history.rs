@@ -22,10 +22,9 @@ impl History {
         self.0.iter().map(|past| past.id.as_str())
     }
 
-    /// The ids of those that failed, or were replaced before they could.
-    pub fn unsuccessful_ids(&self) -> impl Iterator<Item = &str> {
-        let outcomes = [Outcome::Failed, Outcome::Superseded];
-        self.0.iter().filter(move |past| outcomes.contains(&past.outcome)).map(|past| past.id.as_str())
+    /// The ids of those that ended in this way.
+    pub fn ids_that_ended(&self, outcome: Outcome) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |past| past.outcome == outcome).map(|past| past.id.as_str())
     }
 
     /// The id and start of each reload that the operator itself made or reported.

@@ -64,6 +64,8 @@ pub struct Pending {
     pub wait: Wait,
     /// They came after a failed reload, so they go ahead of the queue.
     pub is_recovery: bool,
+    /// All the workload's pods were available when the first was seen. Bad content can reach them before any reload.
+    pub was_healthy: bool,
     /// The rollouts that have failed on the same content.
     pub failures: Vec<FailedRollout>,
 }

@@ -160,6 +160,7 @@ impl Pending {
             last_change_at: stored.last_change_at,
             wait: Wait { kind, until: stored.deadline, message: stored.message.clone() },
             is_recovery: stored.recovery,
+            was_healthy: stored.was_healthy,
             failures: stored.failures.clone(),
         }
     }
@@ -174,6 +175,7 @@ impl Pending {
             message: self.wait.message,
             deadline: self.wait.until,
             recovery: self.is_recovery,
+            was_healthy: self.was_healthy,
             failures: self.failures,
         }
     }

@@ -32,8 +32,13 @@ pub(super) fn wait_or_commit(
     }
     if diff.differences.is_empty() {
         if let Some(reverted) = status.reload.take_if(|reload| is_released && reload.delivery.revert().is_some()) {
-            let go =
-                Go { changes: reverted.changes, cutoff: reverted.cutoff, released_past: None, are_suspects: false };
+            let go = Go {
+                changes: reverted.changes,
+                cutoff: reverted.cutoff,
+                released_past: None,
+                are_suspects: false,
+                was_healthy: false,
+            };
             intent::commit(view, status, go, id, effects);
         }
         return Ok(());
@@ -45,6 +50,7 @@ pub(super) fn wait_or_commit(
         damping::note_change(view, status, &diff.differences, id, effects);
     }
     let follows_failure = status.reload.as_ref().is_some_and(Reload::is_broken);
+    let was_healthy = earlier.as_ref().map_or(view.workload.rollout.healthy, |earlier| earlier.was_healthy);
     let candidate = Candidate {
         changes: diff.differences.iter().map(|difference| difference.change.clone()).collect(),
         since: earlier.as_ref().map_or(view.now, |earlier| earlier.since),
@@ -73,7 +79,7 @@ pub(super) fn wait_or_commit(
         }
         let released_past = if is_released { earlier_wait.or_else(|| wait::restriction(view)) } else { None };
         let are_suspects = follows_failure && !candidate.is_recovery;
-        let go = Go { changes: diff.accept(|_| true), cutoff, released_past, are_suspects };
+        let go = Go { changes: diff.accept(|_| true), cutoff, released_past, are_suspects, was_healthy };
         intent::commit(view, status, go, id, effects);
         return Ok(());
     };
@@ -86,7 +92,7 @@ pub(super) fn wait_or_commit(
     }
     effects.deadlines.extend(wait.until);
     mark_records_pending(status, diff, unchanged.is_some());
-    status.pending = Some(Pending { changes, digest, since, last_change_at, wait, is_recovery, failures });
+    status.pending = Some(Pending { changes, digest, since, last_change_at, wait, is_recovery, was_healthy, failures });
     Ok(())
 }
 

@@ -199,9 +199,15 @@ fn add(diff: &mut Diff, record: SourceRecord, source: Option<&Source>, delivered
 /// A kubelet stops watching a source that is immutable, and gives its copy to every new pod for as long as any pod on
 /// the node uses that name.
 fn may_be_kept_by_kubelets(record: &SourceRecord, source: &Source, view: &View) -> bool {
-    let is_recreated = record.digest.is_some() && record.uid.as_ref() != Some(&source.meta.uid);
+    if record.digest.is_none() || !view.config.selection.is_used(&source.key()) {
+        return false;
+    }
+    if record.uid.as_ref() == Some(&source.meta.uid) {
+        // It was recreated with the same content, so that it could be edited.
+        return record.immutable && !record::is_current(record, source);
+    }
     // A record from the first release does not say whether its source was immutable.
-    is_recreated && (record.immutable || source.immutable) && view.config.selection.is_used(&source.key())
+    record.immutable || source.immutable
 }
 
 fn compare_data(record: SourceRecord, source: &Source, data: &Data, view: &View) -> Compared {
@@ -226,6 +232,8 @@ fn compare_data(record: SourceRecord, source: &Source, data: &Data, view: &View)
         let difference = Difference::of(source, &next, ChangeType::Changed, record::changed_keys(&record, data));
         return (SourceRecord { owed: record.owed || widened, ..record }, Some(difference));
     }
+    // The kubelets do not begin to watch a source again because its successor is mutable.
+    let next = SourceRecord { immutable: next.immutable || record.immutable, ..next };
     // An edit of metadata or of other keys is no reason to write the state, except that a Secret's record follows its
     // version. Its digest is keyed, so nothing else shows `wait` that the operator has seen the Secret as it is.
     let is_followed = source.kind != SourceKind::Secret || record.resource_version == next.resource_version;

@@ -20,11 +20,13 @@ pub(super) struct Go {
     pub released_past: Option<WaitKind>,
     /// They were waiting already when the reload before them failed, so its pods may have failed on them.
     pub are_suspects: bool,
+    /// The workload was healthy when they began to wait, whatever it is now.
+    pub was_healthy: bool,
 }
 
 /// Writes down the intent to reload.
 pub(super) fn commit(view: &View, status: &mut Status, go: Go, id: &str, effects: &mut Effects) {
-    let Go { changes, cutoff, released_past, are_suspects } = go;
+    let Go { changes, cutoff, released_past, are_suspects, was_healthy } = go;
     let Some(cause) = changes.first() else { return };
     damping::lengthen(&mut status.damping);
     let Some(delivery) = delivery::begin(view, cause, id) else {
@@ -36,6 +38,7 @@ pub(super) fn commit(view: &View, status: &mut Status, go: Go, id: &str, effects
     };
     let reload = begin_reload(view, status, delivery, changes, cutoff, id);
     reload.released_past = released_past;
+    reload.blame.was_healthy |= was_healthy;
     if are_suspects {
         reload.share_blame();
     }

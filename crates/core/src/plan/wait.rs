@@ -60,6 +60,9 @@ pub(super) fn reason(
     if own_wait.is_none() && answer.wait.as_ref().is_some_and(|wait| wait.kind != WaitKind::Halt) {
         effects.deadlines.push(after(view.now, RECHECK));
     }
+    // Whoever sees only a closed window or a hold would release the reload, and not know that its content is bad.
+    let is_halted = answer.wait.as_ref().is_some_and(|wait| wait.kind == WaitKind::Halt);
+    let own_wait = own_wait.filter(|wait| !is_halted || wait.kind == WaitKind::Debounce);
     Ok(SlotDecision { wait: own_wait.or(answer.wait), failures: answer.failures })
 }
 

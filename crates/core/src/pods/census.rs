@@ -70,6 +70,16 @@ impl<'a> Census<'a> {
         self.stale.iter().copied().filter(|pod| !pod.terminating)
     }
 
+    /// How many pods there are, less those that are terminating.
+    pub fn count(&self) -> i64 {
+        (self.fresh.len() + self.lingering().count()) as i64
+    }
+
+    /// Whether every pod is ready, and none is on its way out.
+    pub fn are_all_ready(&self) -> bool {
+        self.fresh.iter().chain(&self.stale).all(|pod| pod.ready_since.is_some() && !pod.terminating)
+    }
+
     /// From when on the pods count as replaced if nothing changes: none is stale, and so many run steadily.
     pub fn replaced_at(&self, wanted: i64) -> Option<Timestamp> {
         let mut steady: Vec<_> = self.fresh.iter().filter_map(|pod| steady_at(pod)).collect();

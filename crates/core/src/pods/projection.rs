@@ -23,6 +23,8 @@ const CRASH_LOOP: &str = "CrashLoopBackOff";
 /// Reasons for a container to wait that mean it was tried and could not start.
 const START_ERRORS: [&str; 4] = [CONFIG_ERROR, CRASH_LOOP, "CreateContainerError", "RunContainerError"];
 
+const SCHEDULING_ERRORS: [&str; 2] = ["Unschedulable", "SchedulingGated"];
+
 const PULL_ERRORS: [&str; 4] = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
 
 /// How much of the kubelet's message is passed on.
@@ -169,7 +171,8 @@ impl ObservedPod {
         // An init container that has done its work is ready, and its end is no crash.
         let unfinished_inits = || status.init_container_statuses.iter().filter(|it| !it.has_succeeded());
         let containers = || unfinished_inits().chain(status.container_statuses.iter());
-        let is_unschedulable = status.conditions.iter().any(|it| it.reason == "Unschedulable" && it.status == "False");
+        let is_unschedulable =
+            status.conditions.iter().any(|it| SCHEDULING_ERRORS.contains(&it.reason.as_str()) && it.status == "False");
         let scheduling = is_unschedulable.then(|| Trouble::Blocked("cannot be scheduled".to_owned()));
         let pod = Pod {
             meta,

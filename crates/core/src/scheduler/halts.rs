@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reloader_api::{Change, FailedRollout};
+use reloader_api::{Change, FailedRollout, Outcome, ReloadStateStatus};
 
 use super::name_some;
 use crate::{
@@ -22,12 +22,19 @@ use crate::{
 pub(super) struct Halts {
     /// The changes that each workload has failed on.
     failed: BTreeMap<Key, Vec<Change>>,
+    /// The workloads that have had no successful reload since a user skipped one.
+    skipped: BTreeSet<Key>,
 }
 
 impl Halts {
     pub fn state_changed(&mut self, key: &Key, reload: Option<&Reload>, index: &mut Index) {
         let blamed: Vec<_> = reload.into_iter().flat_map(Reload::blamed_changes).cloned().collect();
-        if self.failed.remove(key).unwrap_or_default() != blamed {
+        let is_skipped = index.own_status(key).is_some_and(was_skipped_last);
+        let was_skipped = self.skipped.remove(key);
+        if is_skipped {
+            self.skipped.insert(key.clone());
+        }
+        if self.failed.remove(key).unwrap_or_default() != blamed || (was_skipped && !is_skipped) {
             if index.stage(&key.namespace).is_some() {
                 index.touch_all_pending();
             } else {
@@ -82,8 +89,10 @@ impl Halts {
             let other = Key { namespace: failure.namespace.clone(), name: failure.state.clone() };
             let is_same_state = index.state_uid(&other) == Some(&failure.state_uid);
             let is_gone = index.peer(&other).is_none() || !is_same_state;
-            // While it is there and has this content, its own state says whether it has recovered.
-            let may_have_recovered = !is_gone && has_same_content(&other, key, &source, index);
+            // While it is there and has this content, its own state says whether it has recovered. A skip clears the
+            // failure there, and mends no pod.
+            let may_have_recovered =
+                !is_gone && !self.skipped.contains(&other) && has_same_content(&other, key, &source, index);
             if !may_have_recovered && is_still_linked(&other, key, index) {
                 failures.insert((other, &failure.state_uid));
             }
@@ -116,6 +125,12 @@ impl Halts {
         let subset_record = records.find(|record| record.subset.is_some() && source.is_of(record));
         theirs.digest == Some(data.digest(None).to_string()) || subset_record.is_some_and(|it| is_current(it, &current))
     }
+}
+
+fn was_skipped_last(status: &ReloadStateStatus) -> bool {
+    let mut outcomes = status.history.iter().map(|past| past.outcome);
+    let last = outcomes.find(|outcome| matches!(outcome, Outcome::Complete | Outcome::Absorbed | Outcome::Skipped));
+    last == Some(Outcome::Skipped)
 }
 
 /// Whether the two workloads' sources of this name are one, or are copies in namespaces that have a stage.

@@ -12,7 +12,7 @@ use crate::{
     duration::after,
     index::{Index, Peer},
     limits::MAX_LISTED,
-    model::{Reload, Wait, WaitKind},
+    model::{Reload, RolloutStage, Wait, WaitKind},
     snapshot::SlotRequest,
     source::{Source, SourceKey},
     state::Key,
@@ -93,7 +93,11 @@ fn is_awaited(peer: &Peer, copy: &Source, index: &Index, patience: Patience) -> 
     let reload = peer.reload();
     let is_pending = record.is_some_and(|record| record.pending_version.is_some());
     let is_unfinished = is_pending || reload.as_ref().is_some_and(|reload| carries(reload, &source));
-    is_unfinished && was_healthy(peer, reload.as_ref(), &source) && !peer.waits_for_person(index)
+    // A change of another source may be held while this content's rollout goes on.
+    let rollout = reload.as_ref().and_then(|reload| reload.delivery.rollout());
+    let is_on_trial = !is_pending && matches!(rollout, Some(RolloutStage::Running(_) | RolloutStage::Soaking(_)));
+    let is_stuck = if is_on_trial { peer.is_stalled() } else { peer.waits_for_person(index) };
+    is_unfinished && was_healthy(peer, reload.as_ref(), &source) && !is_stuck
 }
 
 fn carries(reload: &Reload, source: &SourceKey) -> bool {
@@ -105,7 +109,7 @@ fn carries(reload: &Reload, source: &SourceKey) -> bool {
 /// Whether the workload was healthy, or else was broken by earlier content of this very source.
 fn was_healthy(peer: &Peer, reload: Option<&Reload>, source: &SourceKey) -> bool {
     match reload {
-        None => peer.workload.rollout.healthy,
+        None => peer.workload.rollout.healthy || peer.pending().is_some_and(|pending| pending.was_healthy),
         Some(reload) if reload.is_broken() || reload.blame.follows_failure => {
             reload.blamed_changes().iter().any(|change| change.kind == source.kind && change.name == source.name)
         }

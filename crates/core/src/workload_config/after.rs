@@ -20,6 +20,8 @@ pub struct Predecessor {
     pub state: String,
     /// Its entry in the annotation; `None` for the Deployment that a `workloadRef` names.
     pub entry: Option<String>,
+    /// The entry is the Namespace's.
+    pub is_inherited: bool,
 }
 
 pub(super) fn read(reader: &mut Reader, operator_config: &OperatorConfig, workload: &Workload) -> Vec<Predecessor> {
@@ -27,12 +29,13 @@ pub(super) fn read(reader: &mut Reader, operator_config: &OperatorConfig, worklo
     let mut predecessors = Vec::new();
     // A marker in the Deployment rolls the Rollout out as well, so the Rollout waits to see whether one comes.
     if let (Some(name), Some(kind)) = (&workload.template_ref, operator_config.scope.kind_of(Family::Deployment)) {
-        predecessors.push(Predecessor { state: state_of(kind, name), entry: None });
+        predecessors.push(Predecessor { state: state_of(kind, name), entry: None, is_inherited: false });
     }
 
     let Some(text) = reader.get(AFTER) else { return predecessors };
     let origin = reader.origin(AFTER);
     reader.note_origin(AFTER, origin);
+    let is_inherited = origin == Origin::Namespace;
     if values::list(text).nth(MAX_LISTED).is_some() {
         let what = format_args!("lists more than {MAX_LISTED} workloads; the rest are skipped");
         reader.report_from(origin, AFTER, text, what);
@@ -44,14 +47,16 @@ pub(super) fn read(reader: &mut Reader, operator_config: &OperatorConfig, worklo
             is_object_name(name.trim()).then(|| state_of(kind, name.trim()))
         });
         match found {
-            // The Namespace's default reaches the workload that it names, too.
-            Some(state) if origin == Origin::Namespace && state == workload.key().name => {}
-            Some(state) => predecessors.push(Predecessor { state, entry: Some(entry.to_owned()) }),
+            Some(state) => predecessors.push(Predecessor { state, entry: Some(entry.to_owned()), is_inherited }),
             None => {
                 let what = "holds nothing; expected a watched kind and a name, such as statefulset/postgres";
                 reader.report_from(origin, AFTER, entry, what);
             }
         }
+    }
+    // The Namespace's list reaches the workloads that it names too, and they would all wait for each other.
+    if is_inherited && predecessors.iter().any(|predecessor| predecessor.state == workload.key().name) {
+        predecessors.retain(|predecessor| !predecessor.is_inherited);
     }
     predecessors
 }

@@ -5,6 +5,7 @@ mod decisions;
 mod desk;
 mod digests;
 mod hostile;
+mod immutable;
 mod jobs;
 mod markers;
 mod missed;

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use reloader_api::{Phase, Reason};
-use reloader_core::kind::Family;
+use reloader_core::{kind::Family, model::MarkerPlace};
 use serde_json::{Value, json};
 
 use crate::{
@@ -41,9 +41,14 @@ fn marked(workload: Manifest, old_created: &str) -> Desk {
     let mut desk = Desk::new(|_| {});
     desk.config_map("config", &[("a", "1")]).deploy(&workload).pod(ready_pod("old", old_created)).rest();
     let marker = desk.config_map("config", &[("a", "2")]).marker().unwrap();
-    let mut spec = workload.json["spec"]["template"]["spec"].clone();
-    spec["containers"][0]["env"] = json!([{ "name": marker.name, "value": marker.value }]);
-    desk.deploy(&workload.in_template("spec", spec)).rest();
+    let marked = if marker.place == MarkerPlace::Annotation {
+        workload.in_template("metadata", json!({ "annotations": { marker.name: marker.value } }))
+    } else {
+        let mut spec = workload.json["spec"]["template"]["spec"].clone();
+        spec["containers"][0]["env"] = json!([{ "name": marker.name, "value": marker.value }]);
+        workload.in_template("spec", spec)
+    };
+    desk.deploy(&marked).rest();
     desk
 }
 
@@ -126,13 +131,42 @@ fn an_image_that_cannot_be_pulled_waits_for_the_timeout_and_is_not_blamed() {
 
 #[test]
 fn a_failure_that_the_controller_reported_before_the_reload_says_nothing_about_it() {
-    let reason_under = |reported_at: &str| {
+    let phase_under = |reported_at: &str| {
         let condition = json!({ "type": "Progressing", "status": "False", "lastUpdateTime": reported_at });
         let status = json!({ "observedGeneration": 1, "replicas": 1, "conditions": [condition] });
-        marked(Manifest::deployment(&[AUTO]).with("status", status), BEFORE).status().reason
+        marked(Manifest::deployment(&[AUTO]).with("status", status), BEFORE).status().phase
     };
-    assert_eq!(reason_under(BEFORE), Reason::RollingOut);
-    assert_eq!(reason_under(AFTER), Reason::RolloutFailed);
+    assert_eq!(phase_under(BEFORE), Phase::RollingOut);
+    assert_eq!(phase_under(AFTER), Phase::Failed);
+}
+
+#[test]
+fn a_pod_that_a_gate_keeps_from_the_scheduler_is_not_blamed() {
+    let mut pod = ready_pod("new", AFTER);
+    pod["status"]["conditions"] = json!([{ "type": "PodScheduled", "status": "False", "reason": "SchedulingGated" }]);
+    assert_eq!(later(&mut replaced_by(pod), 600), Reason::RolloutBlocked);
+}
+
+#[test]
+fn a_rollout_whose_new_pod_is_never_made_is_not_blamed() {
+    for keeps_old_pod in [true, false] {
+        let mut desk = marked(stateful_set(&[]).with("status.updatedReplicas", 0), BEFORE);
+        if !keeps_old_pod {
+            desk.remove_pod("old").rest();
+        }
+        assert_eq!(later(&mut desk, 600), Reason::RolloutBlocked);
+        assert!(desk.status().message.contains("a quota"), "{}", desk.status().message);
+    }
+}
+
+#[test]
+fn each_new_pod_is_progress_for_a_kind_that_has_no_counters() {
+    let status = json!({ "conditions": [{ "type": "Ready", "status": "False" }] });
+    let mut desk = marked(Manifest::new(Family::Custom, &[AUTO]).with("status", status), BEFORE);
+    for name in ["first", "second", "third"] {
+        assert_eq!(later(desk.pod(ready_pod(name, AFTER)).rest(), 500), Reason::RollingOut, "after the {name} pod");
+    }
+    assert_eq!(later(&mut desk, 200), Reason::RolloutTimedOut);
 }
 
 #[test]
@@ -152,6 +186,31 @@ fn an_abort_within_the_second_of_the_reload_fails_it_unless_the_rollout_was_degr
 
         assert_eq!(desk.status().reason, reason, "{before}");
     }
+}
+
+#[test]
+fn a_degraded_rollout_has_failed_though_all_its_pods_are_new_and_ready() {
+    let rollout = Manifest::new(Family::Rollout, &[AUTO]);
+    let mut desk = Desk::new(|_| {});
+    let healthy = rollout.clone().with("status", json!({ "observedGeneration": "1", "phase": "Healthy" }));
+    desk.config_map("config", &[("a", "1")]).deploy(&healthy).pod(ready_pod("old", BEFORE)).rest();
+    let marker = desk.config_map("config", &[("a", "2")]).marker().unwrap();
+
+    let marked = rollout.in_template("metadata", json!({ "annotations": { marker.name: marker.value } }));
+    let degraded = marked.with("status", json!({ "observedGeneration": "1", "phase": "Degraded" }));
+    desk.remove_pod("old").pod(ready_pod("new", AFTER)).deploy(&degraded);
+
+    assert_eq!(desk.rest().status().reason, Reason::RolloutFailed);
+}
+
+#[test]
+fn a_soak_does_not_end_while_no_pod_is_ready() {
+    let mut desk = marked(stateful_set(&[("reloader.rs/soak", "2m")]), BEFORE);
+    assert_eq!(desk.remove_pod("old").pod(ready_pod("new", AFTER)).rest().status().reason, Reason::Soaking);
+    let mut successor = unready_pod("successor", json!({}));
+    successor["metadata"]["creationTimestamp"] = "2030-01-01T12:01:00Z".into();
+
+    assert_eq!(later(desk.remove_pod("new").pod(successor), 120), Reason::RollingOut);
 }
 
 #[test]

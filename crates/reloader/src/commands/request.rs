@@ -184,11 +184,21 @@ impl Request<'_> {
 
     /// The same for a wait for a lower stage. Where the stages are shown, each such workload would only repeat them.
     pub fn progress_behind_stage(&mut self, words: String) {
-        if self.batch.results.borrow().has_stage(&self.chosen.key.namespace) {
+        if self.batch.results.borrow().stages().of(&self.chosen.key.namespace).is_some() {
             self.waiting_for = words;
         } else {
             self.progress(words);
         }
+    }
+
+    /// Whether a workload of the batch that is in a lower stage is not current yet.
+    pub fn is_behind_unfinished_stage(&self) -> bool {
+        self.batch.results.borrow().stages().is_behind_unfinished(&self.chosen.key.namespace)
+    }
+
+    /// Lets the time between two reads of a state pass.
+    pub async fn pause(&self) {
+        sleep(self.poll_interval).await;
     }
 
     /// Repeats a call to the API server while its error is transient.
@@ -248,7 +258,7 @@ impl Request<'_> {
         let cluster = &self.batch.cluster;
         let key = &self.chosen.key;
         loop {
-            sleep(self.poll_interval).await;
+            self.pause().await;
             let state = self.with_retries(async || cluster.state(key).await).await?;
             let has_probe = |state: &State| state.spec.as_ref().is_some_and(|spec| spec.probe.is_some());
             match state.zip(self.asked.clone()) {
@@ -269,7 +279,7 @@ impl Request<'_> {
         let cluster = &self.batch.cluster;
         let key = &self.chosen.key;
         loop {
-            sleep(self.poll_interval).await;
+            self.pause().await;
             let state = self.with_retries(async || cluster.state(key).await).await?;
             if let Some(status) = state.and_then(|state| state.status) {
                 return Ok(status);

@@ -52,8 +52,8 @@ impl Results {
         self.remark_on_stages();
     }
 
-    pub fn has_stage(&self, namespace: &str) -> bool {
-        self.stages.of(namespace).is_some()
+    pub fn stages(&self) -> &Stages {
+        &self.stages
     }
 
     fn remark_on_stages(&self) {

@@ -38,6 +38,12 @@ impl Stages {
         self.by_namespace.get(namespace).copied()
     }
 
+    /// Whether a stage below that of this namespace has a workload that is not current.
+    pub fn is_behind_unfinished(&self, namespace: &str) -> bool {
+        let Some(stage) = self.of(namespace) else { return false };
+        self.counts.range(..stage).any(|(_, count)| count.current < count.total)
+    }
+
     /// Counts a workload of this stage as current.
     pub fn count(&mut self, stage: i64) {
         self.counts.entry(stage).or_default().current += 1;

@@ -78,6 +78,28 @@ impl Wait {
 }
 
 async fn wait(request: &mut Request<'_>) -> anyhow::Result<RequestResult> {
+    let first = follow(request).await?;
+    if first.has_waited || first.result.0 != ResultKind::Current || !request.is_behind_unfinished_stage() {
+        return Ok(first.result);
+    }
+    // A replicator may have written only the lower stage's copy so far.
+    request
+        .progress("nothing is pending, but a lower stage is unfinished and its copy may be yet to change".to_owned());
+    while request.is_behind_unfinished_stage() {
+        request.pause().await;
+    }
+    Ok(follow(request).await?.result)
+}
+
+struct Followed {
+    result: RequestResult,
+    /// The workload was not current at once.
+    has_waited: bool,
+}
+
+/// Follows one workload until it has its sources as they are now, or has failed.
+async fn follow(request: &mut Request<'_>) -> anyhow::Result<Followed> {
+    let mut has_waited = false;
     let cluster = &request.batch.cluster;
     let chosen = request.chosen;
     let mut read_only = match request.ask(json!({})).await {
@@ -98,6 +120,7 @@ async fn wait(request: &mut Request<'_>) -> anyhow::Result<RequestResult> {
                 verdict = unfinished(&workload.rollout).unwrap_or(verdict);
             }
         }
+        has_waited |= matches!(verdict, Verdict::Waiting(_));
         match verdict {
             Verdict::Unanswered => {}
             // A wait with a deadline is one for a copy that has not arrived, which no count of workloads shows.
@@ -105,8 +128,8 @@ async fn wait(request: &mut Request<'_>) -> anyhow::Result<RequestResult> {
                 request.progress_behind_stage(words);
             }
             Verdict::Waiting(words) => request.progress(words),
-            Verdict::Failed(words) => return Ok((ResultKind::Failed, words)),
-            Verdict::Current(words) => return Ok((ResultKind::Current, words)),
+            Verdict::Failed(words) => return Ok(Followed { result: (ResultKind::Failed, words), has_waited }),
+            Verdict::Current(words) => return Ok(Followed { result: (ResultKind::Current, words), has_waited }),
         }
     }
 }

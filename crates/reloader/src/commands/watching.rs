@@ -112,7 +112,8 @@ impl Subject {
             SourceView::Missing => Answer::No,
             SourceView::Forbidden if self.install.running.answer == Answer::No => Answer::Unknown,
             SourceView::Forbidden => match self.record(source) {
-                Some(record) if record.uid.is_some() && record.deleted_at.is_none() => Answer::Yes,
+                Some(record) if record.deleted_at.is_some() => Answer::No,
+                Some(record) if record.uid.is_some() || record.digest.is_some() => Answer::Yes,
                 Some(_) => Answer::No,
                 None => Answer::Unknown,
             },

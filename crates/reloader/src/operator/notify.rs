@@ -51,6 +51,12 @@ const ALERTED: [Reason; 8] = [
     Reason::Reverted,
 ];
 
+fn is_alerted(notice: &Notice) -> bool {
+    // A reload that is refused needs a person. A request that got no answer usually does not.
+    let is_refused_reload = notice.reason == Reason::ReloadFail && !notice.changes.is_empty();
+    is_refused_reload || ALERTED.contains(&notice.reason)
+}
+
 type UnsentEvent = (About, Notice, TaskTrackerToken);
 
 pub struct Notifier {
@@ -108,7 +114,7 @@ impl Notifier {
             self.metrics.notification_failed("event");
         }
         if let Some(alerter) = &self.alerter
-            && ALERTED.contains(&reason)
+            && is_alerted(notice)
         {
             alerter.add(Alert { about: about.clone(), notice: notice.clone(), time: Timestamp::now() });
         }

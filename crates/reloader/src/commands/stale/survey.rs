@@ -19,7 +19,6 @@ use crate::{
     commands::{
         cluster::{Cluster, location, scoped},
         error::{CliError, if_allowed},
-        inventory::Inventory,
         target::{self, Target},
     },
 };
@@ -61,13 +60,9 @@ impl<'a> Survey<'a> {
         let used = pods.iter().flat_map(|pod| pod.reads.iter().map(|read| place(pod, &read.source)));
         let sources = sources::read(self.cluster, self.namespace(), &used.collect()).await?;
 
-        let mut rows = self.rows(&pods, &sources, None).await?;
-        let uses_immutable = sources.values().filter_map(found).any(|source| source.immutable);
-        // Workloads and states are many, and are read only where they could add something.
-        if !rows.is_empty() || uses_immutable {
-            let inventory = self.cluster.inventory(self.namespace()).await?;
-            rows = self.rows(&pods, &sources, Some(&inventory)).await?;
-        }
+        // Even if every pod looks fresh: once the older pods have gone, only a state remembers a kubelet's kept copy.
+        let inventory = self.cluster.inventory(self.namespace()).await?;
+        let rows = self.rows(&pods, &sources, &Owners::new(&inventory)).await?;
         let uses_csi = self.named_sources().is_empty() && pods.iter().any(|pod| pod.uses_csi);
         let report = Report::new(self.namespace(), pods.len(), rows, &sources, uses_csi);
         self.earlier = Some(pods.into_iter().map(|pod| (pod.meta.uid.clone(), pod)).collect());
@@ -171,15 +166,14 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
-    /// One row for each pod and source. Without the inventory they lack their reasons.
-    async fn rows(
+    /// One row for each pod and source.
+    async fn rows<'p>(
         &self,
-        pods: &[Pod],
+        pods: &'p [Pod],
         sources: &BTreeMap<Place, Lookup>,
-        inventory: Option<&Inventory>,
+        owners: &Owners<'p>,
     ) -> Result<Vec<Row>, CliError> {
-        let owners = inventory.map(Owners::new);
-        let old_copies = nodes_with_old_copies(pods, sources);
+        let old_copies = nodes_with_old_copies(pods, sources, owners);
         let mut rows = Vec::new();
         for pod in pods {
             for key in pod.reads.iter().map(|read| &read.source).collect::<BTreeSet<_>>() {
@@ -196,16 +190,12 @@ impl<'a> Survey<'a> {
                 if self.query.ignore_updated_files && verdict.is_updated_in_place(read) {
                     continue;
                 }
-                let mut why = String::new();
-                if let Some(owners) = &owners {
-                    if verdict.evidence == Evidence::SameSecond
-                        && source.is_some_and(|it| owners.vouches_for(pod, key, it))
-                    {
-                        continue;
-                    }
-                    let install = self.cluster.install_for(&pod.meta.namespace, None).await?;
-                    why = owners.why(pod, key, source, &verdict, &install);
+                if verdict.evidence == Evidence::SameSecond && source.is_some_and(|it| owners.vouches_for(pod, key, it))
+                {
+                    continue;
                 }
+                let install = self.cluster.install_for(&pod.meta.namespace, None).await?;
+                let why = owners.why(pod, key, source, &verdict, &install);
                 rows.push(Row::new(pod, pod.owner.as_ref().map(why::label), read, verdict, why));
             }
         }
@@ -233,13 +223,18 @@ fn keep_first_versions(pods: &mut [Pod], earlier: &HashMap<String, Pod>) {
     }
 }
 
-/// Each node with each source of which a pod there still uses an earlier, immutable one.
-fn nodes_with_old_copies<'a>(pods: &'a [Pod], sources: &BTreeMap<Place, Lookup>) -> HashSet<(&'a str, Place)> {
+/// Each node with each source of which a pod there uses, or may use, an earlier and immutable one.
+fn nodes_with_old_copies<'a>(
+    pods: &'a [Pod],
+    sources: &BTreeMap<Place, Lookup>,
+    owners: &Owners<'a>,
+) -> HashSet<(&'a str, Place)> {
     let mut nodes = HashSet::new();
     for pod in pods {
         for read in &pod.reads {
             let place = place(pod, &read.source);
-            if found(&sources[&place]).is_some_and(|source| verdict::predates_immutable(read, source)) {
+            let is_older = found(&sources[&place]).is_some_and(|source| verdict::predates_immutable(read, source));
+            if is_older || owners.warns_of_kept_copy(pod, &read.source) {
                 nodes.insert((&*pod.node, place));
             }
         }

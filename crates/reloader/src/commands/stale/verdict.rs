@@ -76,7 +76,7 @@ pub fn judge(pod: &Pod, read: &Read, source: Option<&Source>, node_has_old_copy:
         return dated(Evidence::Changed);
     }
     let restarted_on_old_copy = read.restarted && !read.optional && pod.admitted.is_some_and(|it| it < created);
-    if source.immutable && (node_has_old_copy || restarted_on_old_copy) {
+    if node_has_old_copy || (source.immutable && restarted_on_old_copy) {
         return dated(Evidence::KeptCopy);
     }
     // The pod's last write reported the container's start, or came after that.

@@ -73,6 +73,14 @@ impl<'a> Owners<'a> {
         has_version && has_reloaded && !pod.terminating
     }
 
+    /// Whether the state of the pod's workload says that kubelets may have kept an earlier source of this name.
+    pub fn warns_of_kept_copy(&self, pod: &'a Pod, key: &SourceKey) -> bool {
+        let Some(status) = self.status(pod) else { return false };
+        let waiting = status.pending.iter().flat_map(|pending| &pending.changes);
+        let mut changes = waiting.chain(status.reload.iter().flat_map(|reload| &reload.changes));
+        changes.any(|change| change.kept_copy && SourceKey::new(change.kind, &change.name) == *key)
+    }
+
     /// Why the pod has not been restarted. `install` is the one for its namespace.
     pub fn why(
         &self,

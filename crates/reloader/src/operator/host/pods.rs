@@ -77,7 +77,7 @@ impl Sender<'_> {
             return message;
         }
         format!(
-            "the StatefulSet does not replace the unready pod {name}, which a failed reload made; run `kubectl delete \
+            "the StatefulSet does not replace the unready pod {name}, which an earlier reload made; run `kubectl delete \
              pod {name} -n {namespace}`. The operator could not evict it: {message}"
         )
     }
