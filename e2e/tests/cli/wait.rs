@@ -191,7 +191,7 @@ async fn across_namespaces_it_shows_each_stage_and_ends_with_the_last_or_with_a_
     // The replicator comes to production only after the wait has begun.
     dev.kubelet().hold();
     dev.set(&ca, "ca", "newer").await;
-    let mut wait = terminal.start("wait cm/staged-ca -A").await;
+    let wait = terminal.start("wait cm/staged-ca -A").await;
     wait.wait_for("its copy may be yet to change").await;
     production.set(&ca, "ca", "newer").await;
     dev.kubelet().release();
