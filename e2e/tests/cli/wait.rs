@@ -59,7 +59,10 @@ async fn a_failure_a_halt_and_a_hold_each_give_their_reason() {
     assert_line(&terminal.failure("wait secret/first-config").await, &["deployment/first:", "the rollout failed"]);
     assert_line(&terminal.failure("wait deploy/second --timeout=4s").await, &["after 4s", "held by reloader.rs/hold"]);
     world.annotate(&second, "reloader.rs/hold", None).await;
-    assert_line(&terminal.failure("wait deploy/second").await, &["halted, since this content"]);
+    assert_line(
+        &terminal.failure("wait deploy/second").await,
+        &["halted, since this content", "deployment/first:", "the rollout failed"],
+    );
 
     deadline(600).await;
     first.change("mended").await;

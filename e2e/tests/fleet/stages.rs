@@ -161,13 +161,13 @@ async fn a_halt_shows_behind_a_closed_window_and_the_window_shows_again_after_th
 async fn a_workload_that_the_change_breaks_while_its_reload_waits_was_not_unhealthy_before() {
     let (dev, production) = (Site::new(&[(STAGE, "1"), (WINDOW, LEAP_DAY)]).await, Site::in_stage("2").await);
     let _operator = operator([&dev, &production]).start().await;
-    let (_, web) = tokio::join!(dev.add(deployment("web")), production.add(deployment("web")));
+    let (early, web) = tokio::join!(dev.add(deployment("web")), production.add(deployment("web")));
     dev.edit("bad").await;
-    dev.wait_reason(&web, Reason::OutsideWindow).await;
+    dev.wait_reason(&early, Reason::OutsideWindow).await;
 
     // As a pod does that reads a mounted file again.
     dev.kubelet().fail_if(Failure::Unready, |_| true);
-    eventually("dev to be down", async || dev.get(&web).await["status"]["availableReplicas"].is_null()).await;
+    eventually("dev to be down", async || dev.get(&early).await["status"]["availableReplicas"].is_null()).await;
     production.edit("bad").await;
 
     production.assert_waits(&web, Reason::WaitingForStage, "deployment-web").await;
@@ -180,12 +180,12 @@ async fn a_soak_is_waited_for_though_another_change_of_that_workload_is_held() {
     let (dev, production) = (Site::new(&[(STAGE, "1"), (SOAK, "1h")]).await, Site::in_stage("2").await);
     let _operator = operator([&dev, &production]).start().await;
     let other = dev.create(config_map("other", &[("a", "1")])).await;
-    let (_, web) = tokio::join!(dev.add(deployment("web").env_from(&other)), production.add(deployment("web")));
+    let (early, web) = tokio::join!(dev.add(deployment("web").env_from(&other)), production.add(deployment("web")));
     dev.edit("new").await;
-    dev.wait_reason(&web, Reason::Soaking).await;
-    dev.annotate(&web, HOLD, "true").await;
+    dev.wait_reason(&early, Reason::Soaking).await;
+    dev.annotate(&early, HOLD, "true").await;
     dev.set(&other, "a", "2").await;
-    dev.wait_reason(&web, Reason::Held).await;
+    dev.wait_reason(&early, Reason::Held).await;
 
     production.edit("new").await;
 

@@ -116,7 +116,7 @@ pub(super) fn observe<'a>(context: &Context<'a>) -> Result<Observation<'a>, Need
                 view.snapshot.live_pods()?;
             }
             let unchecked = is_odd.then_some("none was found");
-            let excuse = (!is_odd && has_asked_for_pods(context)).then(|| NO_NEW_POD.to_owned());
+            let excuse = (!is_odd && controller_lacks_pods(context)).then(|| NO_NEW_POD.to_owned());
             let verdict = by_report(&report.progress, excuse.as_deref());
             Observation { unchecked, excuse, ..Observation::of(verdict) }
         }
@@ -149,12 +149,13 @@ fn score(census: Option<&Census>, context: &Context) -> Option<i64> {
     }
 }
 
-/// Whether a pod that is missing has been asked for. A controller that is down has yet to try the content, and those
-/// of other kinds may have tried it before they make a pod, as in an analysis or a hook.
-fn has_asked_for_pods(context: &Context) -> bool {
+/// Whether the controller, too, misses a pod. If it does not, the pods' watch may only lag behind one that crashes.
+/// Controllers of other kinds may have tried the content before they make a pod, as in an analysis or a hook.
+fn controller_lacks_pods(context: &Context) -> bool {
     let workload = context.view.workload;
-    let has_seen_spec = workload.rollout.score.is_some();
-    has_seen_spec && matches!(workload.kind.family, Family::Deployment | Family::StatefulSet | Family::DaemonSet)
+    let makes_pods_at_once =
+        matches!(workload.kind.family, Family::Deployment | Family::StatefulSet | Family::DaemonSet);
+    makes_pods_at_once && workload.rollout.lacks_pods
 }
 
 /// Whether the controller has finished, and has left stale pods where there should be new ones.
@@ -198,7 +199,7 @@ fn by_pods<'a>(pods: &'a Pods, report: &Report, context: &Context) -> Observatio
     let mut excuse = census.blockage();
     let mut note = excuse.clone().or_else(|| name_pod_in_the_way(&census, context));
     let awaits_new_pod = census.fresh.is_empty() || census.count() < rollout.replicas.unwrap_or(1);
-    if awaits_new_pod && census.are_all_ready() && has_asked_for_pods(context) {
+    if awaits_new_pod && census.are_all_ready() && controller_lacks_pods(context) {
         excuse = Some(NO_NEW_POD.to_owned());
     }
     let is_degraded =

@@ -53,6 +53,8 @@ pub struct RolloutStatus {
     pub reported_at: Option<Timestamp>,
     /// The counters say that every pod is of the controller's latest template, and available.
     pub counted_complete: bool,
+    /// The controller has seen the spec, and counts no pod of its template, or fewer pods than are wanted.
+    pub lacks_pods: bool,
     /// What only an Argo Rollout tells.
     pub argo: ArgoStatus,
 }
@@ -190,6 +192,7 @@ impl Counts {
         let replaces_all = !manual && self.kept == 0;
         RolloutStatus {
             counted_complete: progress == Progress::Complete,
+            lacks_pods: observed && (self.updated == 0 || self.total < self.wanted),
             progress,
             uniform,
             healthy,

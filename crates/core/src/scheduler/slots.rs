@@ -21,6 +21,9 @@ use crate::{
 /// many writes as there are in the queue.
 const KEPT_INFORMED: usize = 3;
 
+/// A slot outlasts its deadline by this fraction of the rollout timeout while its holder's requests fail.
+const GRACES_PER_TIMEOUT: i32 = 10;
+
 /// A place in the queue. The order of the fields is that of the queue within one namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Ticket {
@@ -99,9 +102,11 @@ impl Slots {
         if !end.state_is_uncertain || self.granted.get(key).is_some_and(|deadline| *deadline <= end.now) {
             has_changed |= self.granted.remove(key).is_some();
         }
+        // The write that records a timeout can fail. If the slot went at once, the content would go on unhalted.
+        let grace = if end.has_failed { self.config.rollout_timeout / GRACES_PER_TIMEOUT } else { Default::default() };
         // A marker that was written late starts a rollout all the same, and the next run renews its slot.
         if let Some(&deadline) = self.holding.get(key)
-            && deadline <= end.now
+            && after(deadline, grace) <= end.now
             && !end.has_yielded
         {
             self.holding.remove(key);
@@ -116,7 +121,8 @@ impl Slots {
         if has_changed {
             self.call_next(index);
         }
-        self.holding.get(key).into_iter().chain(self.granted.get(key)).min().copied()
+        let held_until = self.holding.get(key).map(|deadline| after(*deadline, grace));
+        held_until.into_iter().chain(self.granted.get(key).copied()).min()
     }
 
     pub fn begin_term(&mut self) {

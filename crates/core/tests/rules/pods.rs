@@ -166,7 +166,7 @@ fn each_new_pod_is_progress_for_a_kind_that_has_no_counters() {
     for name in ["first", "second", "third"] {
         assert_eq!(later(desk.pod(ready_pod(name, AFTER)).rest(), 500), Reason::RollingOut, "after the {name} pod");
     }
-    assert_eq!(later(&mut desk, 200), Reason::RolloutTimedOut);
+    assert_eq!(later(&mut desk, 700), Reason::RolloutTimedOut);
 }
 
 #[test]

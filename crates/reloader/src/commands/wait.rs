@@ -9,6 +9,7 @@ use std::{process::ExitCode, time::Duration};
 use reloader_api::{Phase, Reason, ReloadStateStatus};
 use reloader_core::{
     kind::progress::{Progress, RolloutStatus},
+    state::Key,
     workload::Workload,
 };
 use serde_json::json;
@@ -128,10 +129,31 @@ async fn follow(request: &mut Request<'_>) -> anyhow::Result<Followed> {
                 request.progress_behind_stage(words);
             }
             Verdict::Waiting(words) => request.progress(words),
+            Verdict::Failed(words) if view.status.phase == Phase::Halted => {
+                let cause = cause_of_halt(request, &view.status).await?;
+                return Ok(Followed { result: (ResultKind::Failed, words + &cause), has_waited });
+            }
             Verdict::Failed(words) => return Ok(Followed { result: (ResultKind::Failed, words), has_waited }),
             Verdict::Current(words) => return Ok(Followed { result: (ResultKind::Current, words), has_waited }),
         }
     }
+}
+
+/// What the first of the failed workloads says, if the user may read it. The command ends at the first failure that it
+/// sees, which can be the halt, and a pipeline's log should name the pod all the same.
+async fn cause_of_halt(request: &mut Request<'_>, status: &ReloadStateStatus) -> anyhow::Result<String> {
+    let cluster = &request.batch.cluster;
+    let Some(failure) = status.pending.as_ref().and_then(|pending| pending.failures.first()) else {
+        return Ok(String::new());
+    };
+    let key = Key { namespace: failure.namespace.clone(), name: failure.state.clone() };
+    let state = request.with_retries(async || if_allowed(cluster.state(&key).await)).await?.flatten();
+    Ok(match state.and_then(|state| state.spec.zip(state.status)) {
+        Some((spec, status)) if status.phase == Phase::Failed => {
+            format!(". {}/{}: {}", spec.workload.kind.to_lowercase(), spec.workload.name, status.message)
+        }
+        _ => String::new(),
+    })
 }
 
 fn judge(view: &StateView) -> Verdict {
