@@ -52,12 +52,14 @@ async fn a_failure_a_halt_and_a_hold_each_give_their_reason() {
 
     let deadline =
         async |seconds: u32| world.patch(&first, json!({"spec": {"progressDeadlineSeconds": seconds}})).await;
-    deadline(1).await;
 
-    first.change("bad").await;
-
-    assert_line(&terminal.failure("wait secret/first-config").await, &["deployment/first:", "the rollout failed"]);
+    first.change("good").await;
     assert_line(&terminal.failure("wait deploy/second --timeout=4s").await, &["after 4s", "held by reloader.rs/hold"]);
+    terminal.json("wait deploy/first").await;
+
+    deadline(1).await;
+    first.change("bad").await;
+    assert_line(&terminal.failure("wait secret/first-config").await, &["deployment/first:", "the rollout failed"]);
     world.annotate(&second, "reloader.rs/hold", None).await;
     assert_line(
         &terminal.failure("wait deploy/second").await,

@@ -251,6 +251,23 @@ fn a_bad_edit_reaches_two_of_twenty_and_a_revert_leaves_the_others_untouched() {
 }
 
 #[test]
+fn a_timeout_halts_the_others_although_the_write_that_records_it_is_dropped() {
+    let mut story = Story::of_a_fleet(2, 1);
+    story.then(&[config(BAD), Pass(590_000), Fail(Fault::Dropped, 0), Pass(60_000)]);
+    assert_eq!(story.says(), (Phase::Failed, Reason::RolloutTimedOut));
+    assert_eq!(story.reloads(), 1);
+}
+
+#[test]
+fn an_eviction_whose_controller_is_down_halts_the_others_at_its_timeout() {
+    let flags = Flags { max_concurrent_rollouts: Some(1), halt_after_failures: Some(1), ..Flags::USUAL };
+    let mut story = Story::begin(Kind::Deployment, flags, 2, &[EVICT]);
+    story.then(&[config(BAD), Pass(700_000)]);
+    assert_eq!(story.says(), (Phase::Failed, Reason::RolloutTimedOut));
+    assert_eq!(story.0.cluster.apps[1].status().unwrap().phase, Phase::Halted);
+}
+
+#[test]
 fn an_edit_of_another_source_does_not_lift_a_halt() {
     let mut story = Story::of_a_fleet(3, 1);
     story.then(&[config(BAD), Run(10_000), secret(2), Run(60_000)]);
