@@ -63,6 +63,7 @@ pub struct PodControl {
     pub(super) policy: watch::Sender<Policy>,
     pub(super) copies: Arc<Mutex<KeptCopies>>,
     started: Arc<Mutex<Vec<StartedPod>>>,
+    first_starts: Arc<Mutex<Vec<StartedPod>>>,
 }
 
 impl PodControl {
@@ -120,6 +121,11 @@ impl PodControl {
         self.started.lock().clone()
     }
 
+    /// The same pods, with what each read at its first start. One that crashes reads a fix if it restarts in time.
+    pub fn first_starts(&self) -> Vec<StartedPod> {
+        self.first_starts.lock().clone()
+    }
+
     pub(super) fn recorded(&self, uid: &str) -> Option<StartedPod> {
         self.started.lock().iter().find(|pod| pod.uid == uid).cloned()
     }
@@ -133,6 +139,7 @@ impl PodControl {
         } else {
             pod.order = started.len();
             started.push(pod.clone());
+            self.first_starts.lock().push(pod.clone());
         }
     }
 }

@@ -118,10 +118,10 @@ impl Site {
         assert_eq!(self.ever_read(workload), ["old", value], "the pods of {workload} in {}", self.namespace());
     }
 
-    /// What every pod that the workload has ever had read from the bundle, oldest first.
+    /// What every pod that the workload has ever had read from the bundle at its first start, oldest first.
     pub fn ever_read(&self, workload: &ObjectRef) -> Vec<String> {
-        let pods = self.started_pods(workload);
-        pods.iter().map(|pod| pod.value(&self.ca, KEY).unwrap_or_default().to_owned()).collect()
+        let pods = self.kubelet().first_starts().into_iter().filter(|pod| pod.owner == Some(workload.to_string()));
+        pods.map(|pod| pod.value(&self.ca, KEY).unwrap_or_default().to_owned()).collect()
     }
 
     /// Waits until `count` states show `reason`.
