@@ -65,13 +65,18 @@ pub fn last_resort(cluster: &Cluster) -> Vec<Event> {
     apps().filter(|(_, app)| needs_release(app)).map(|(number, _)| Event::Release(number)).collect()
 }
 
-/// Whether a workload that halts this one is gone or has other content now, so that its pods cannot show a recovery.
+/// Whether a workload that halts this one is gone, skipped or has other content now, so that it cannot show a recovery.
 fn has_lost_its_cause(cluster: &Cluster, halted: &App) -> bool {
     let pending = halted.status().and_then(|status| status.pending.as_ref());
     pending.into_iter().flat_map(|pending| &pending.failures).any(|failure| {
         let source = SOURCES.iter().position(|(_, name)| failure.source.ends_with(name)).unwrap();
         let content = |app: &App| cluster.sources_in(app.shape.namespace)[source].content;
         let has_failed = |app: &&App| app.state.as_ref().is_some_and(|state| state.uid == failure.state_uid);
-        cluster.apps.iter().find(has_failed).is_none_or(|failed| content(failed) != content(halted))
+        let is_skipped = |app: &App| app.status().is_some_and(|status| status.reason == Reason::Skipped);
+        cluster
+            .apps
+            .iter()
+            .find(has_failed)
+            .is_none_or(|failed| is_skipped(failed) || content(failed) != content(halted))
     })
 }
