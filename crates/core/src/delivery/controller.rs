@@ -64,13 +64,15 @@ fn broken_at(pod: &Pod, context: &Context) -> Option<Timestamp> {
         let earlier = context.status.history.ids_that_ended(outcome).filter(|id| *id != context.reload.id);
         earlier.filter_map(marker_id).any(|id| pod.markers.contains(&id))
     };
-    if is_of(Outcome::Failed) {
+    // Below a partition, an evicted pod comes back with the failed reload's marker, and is unready while it starts.
+    let may_be_replacement = context.view.workload.rollout.partition > 0 && !is_older_than_marker(pod, context);
+    if is_of(Outcome::Failed) && !may_be_replacement {
         return Some(Timestamp::MIN);
     }
-    if !is_of(Outcome::Superseded) {
+    if !is_of(Outcome::Failed) && !is_of(Outcome::Superseded) {
         return None;
     }
-    // The next change came before any verdict. A database may only be slow to start, and gets the time that it had.
+    // This pod has had no verdict. A database may only be slow to start, and gets the time that it had.
     Some(match pod.trouble {
         Some(Trouble::Crashing(_) | Trouble::CannotStart(_)) => Timestamp::MIN,
         Some(Trouble::Blocked(_)) | None => after(pod.meta.created, context.view.config.rollout_timeout),
@@ -81,6 +83,9 @@ fn broken_at(pod: &Pod, context: &Context) -> Option<Timestamp> {
 /// template.
 fn crashes_from_before_marker(pod: &Pod, context: &Context) -> bool {
     let has_marker = marker_id(&context.reload.id).is_some_and(|id| pod.markers.contains(&id));
-    let is_older = Some(pod.meta.created) < context.status.last_reload_time.map(floor);
-    matches!(pod.trouble, Some(Trouble::Crashing(_))) && is_older && !has_marker
+    matches!(pod.trouble, Some(Trouble::Crashing(_))) && is_older_than_marker(pod, context) && !has_marker
+}
+
+fn is_older_than_marker(pod: &Pod, context: &Context) -> bool {
+    Some(pod.meta.created) < context.status.last_reload_time.map(floor)
 }

@@ -563,3 +563,16 @@ fn an_edit_counts_after_an_opt_in_that_comes_while_the_state_is_being_deleted() 
     ];
     check(Setup::new(StatefulSet, flags, vec![Shape::usual()]), events);
 }
+
+/// The fix comes with no debounce, so the evicted pod's replacement is created in the very second of the change.
+#[test]
+fn a_broken_pod_below_a_partition() {
+    let flags = Flags { annotation_markers: true, debounce_seconds: 0, ..Flags::USUAL };
+    let apps = vec![Shape { annotations: vec![AUTO, SOAK], gives_up: true, ..Shape::usual() }];
+    #[rustfmt::skip]
+    let events = vec![
+        Create(0), Partition(0), Edit { source: 1, key: 0, value: 7 }, Run(25000), Edit { source: 1, key: 0, value: 2 },
+        Run(3000),
+    ];
+    check(Setup::new(StatefulSet, flags, apps), events);
+}
