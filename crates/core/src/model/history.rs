@@ -1,17 +1,43 @@
 //! The reloads that have ended.
 
 use jiff::Timestamp;
-use reloader_api::{Method, Outcome, PastReload};
+use reloader_api::{Change, Method, Outcome, PastReload};
 
-use crate::limits::MAX_HISTORY;
+use super::{reload::Reload, stored::stored_method, summary};
+use crate::{duration::floor, limits::MAX_HISTORY};
 
 /// The last reloads that ended, newest first.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct History(pub(super) Vec<PastReload>);
 
 impl History {
+    /// Records how a reload ended.
+    pub fn record(&mut self, reload: &Reload, outcome: Outcome, ending: &str, now: Timestamp) {
+        let method = stored_method(&reload.delivery);
+        let past = past_reload(&reload.id, &reload.changes, ending, now);
+        self.add(PastReload {
+            method,
+            outcome,
+            message: reload.describe(ending),
+            started_at: floor(reload.started_at),
+            ..past
+        });
+    }
+
+    /// Records changes that were only reported.
+    pub fn record_notified(&mut self, id: &str, changes: &[Change], ending: &str, now: Timestamp) {
+        let past = past_reload(id, changes, ending, now);
+        self.add(PastReload { method: Method::Notify, outcome: Outcome::Notified, ..past });
+    }
+
+    /// Records changes that a user accepted without a restart.
+    pub fn record_skipped(&mut self, id: &str, changes: &[Change], now: Timestamp) {
+        let past = past_reload(id, changes, "a user accepted it without a restart", now);
+        self.add(PastReload { method: Method::Skip, outcome: Outcome::Skipped, ..past });
+    }
+
     /// Adds an ending, in place of an earlier ending of the same reload: one that failed may still complete.
-    pub(super) fn add(&mut self, past: PastReload) {
+    fn add(&mut self, past: PastReload) {
         self.0.retain(|earlier| earlier.id != past.id);
         self.0.insert(0, past);
         self.0.truncate(MAX_HISTORY);
@@ -43,5 +69,16 @@ impl History {
         self.0
             .iter()
             .any(|past| past.method == Method::ReplaceJob && (past.started_at..=past.finished_at).contains(&time))
+    }
+}
+
+fn past_reload(id: &str, changes: &[Change], ending: &str, now: Timestamp) -> PastReload {
+    PastReload {
+        id: id.to_owned(),
+        cause: summary::cause(changes),
+        message: summary::describe(changes, ending),
+        started_at: floor(now),
+        finished_at: floor(now),
+        ..PastReload::default()
     }
 }

@@ -1,0 +1,255 @@
+//! Converting a reload, in each stage of each method, to and from the CRD's flat record of it.
+
+use jiff::Timestamp;
+use reloader_api::{self as api, Reason, Stage};
+
+use crate::{
+    duration::floor,
+    model::{
+        Absorbed, Blame, Cutoff, Delivery, EvictStage, Eviction, Failure, FailureKind, Intent, Marker, MarkerPlace,
+        MarkerStage, Method, Patch, Reload, Revert, RolloutStage, Running, Soak, Wait, WaitKind,
+    },
+};
+
+/// What parts a running rollout's note from the rest of its message.
+const NOTE: &str = "; ";
+
+/// The reason and the words for a rollout that is running.
+const OWN_ROLLOUT: (Reason, &str) = (Reason::RollingOut, "the pods are being replaced");
+const ABSORBED_ROLLOUT: (Reason, &str) = (Reason::Absorbed, "a rollout that followed it carries it");
+
+impl Reload {
+    /// Reads a stored reload.
+    pub fn from_stored(stored: &api::Reload) -> Self {
+        Self {
+            id: stored.id.clone(),
+            changes: stored.changes.clone(),
+            started_at: stored.started_at,
+            blame: Blame {
+                was_healthy: stored.was_healthy,
+                suspects: stored.suspects.clone(),
+                follows_failure: stored.follows_failure,
+            },
+            delivery: read_delivery(stored),
+            cutoff: Cutoff {
+                at: stored.changed_at.unwrap_or(floor(stored.started_at)),
+                version: stored.changed_version.as_ref().and_then(|version| version.parse().ok()),
+            },
+            slot_since: stored.slot_since.unwrap_or(stored.started_at),
+            is_recovery: stored.recovery,
+            released_past: stored.released_past.and_then(WaitKind::of),
+        }
+    }
+
+    pub(super) fn into_stored(self) -> api::Reload {
+        let mut stored = api::Reload {
+            id: self.id,
+            changes: self.changes,
+            method: stored_method(&self.delivery),
+            started_at: self.started_at,
+            was_healthy: self.blame.was_healthy,
+            suspects: self.blame.suspects,
+            follows_failure: self.blame.follows_failure,
+            changed_at: (self.cutoff.at != floor(self.started_at)).then_some(self.cutoff.at),
+            changed_version: self.cutoff.version.map(|version| version.to_string()),
+            slot_since: (self.slot_since != self.started_at).then_some(self.slot_since),
+            recovery: self.is_recovery,
+            released_past: self.released_past.map(WaitKind::reason),
+            ..api::Reload::default()
+        };
+        write_delivery(self.delivery, &mut stored);
+        stored
+    }
+}
+
+pub(in crate::model) fn stored_method(delivery: &Delivery) -> api::Method {
+    delivery.method().map_or(api::Method::Absorb, api::Method::from)
+}
+
+fn read_delivery(stored: &api::Reload) -> Delivery {
+    let intended = stored.stage == Stage::Intended;
+    match stored.method {
+        api::Method::RunJob => Delivery::RunJob(read_intent(stored)),
+        api::Method::ReplaceJob => Delivery::ReplaceJob(read_intent(stored)),
+        api::Method::Webhook => Delivery::Webhook(read_intent(stored)),
+        api::Method::Evict if intended => Delivery::Evict(EvictStage::Intended(read_intent(stored))),
+        api::Method::Evict => {
+            let eviction = Eviction { cutoff: stored.cutoff, pods: stored.pods };
+            Delivery::Evict(EvictStage::Evicting(eviction, read_rollout(stored)))
+        }
+        api::Method::Absorb => Delivery::Absorbed(Absorbed {
+            generation: stored.generation,
+            template_digest: stored.template_digest.clone(),
+            rollout: read_rollout(stored),
+        }),
+        _ => Delivery::Marker(read_marker_stage(stored)),
+    }
+}
+
+fn write_delivery(delivery: Delivery, stored: &mut api::Reload) {
+    match delivery {
+        Delivery::Marker(stage) => write_marker_stage(stage, stored),
+        Delivery::Evict(EvictStage::Evicting(eviction, rollout)) => {
+            stored.cutoff = eviction.cutoff;
+            stored.pods = eviction.pods;
+            write_rollout(rollout, OWN_ROLLOUT, stored);
+        }
+        Delivery::Absorbed(absorbed) => {
+            stored.generation = absorbed.generation;
+            stored.template_digest = absorbed.template_digest;
+            write_rollout(absorbed.rollout, ABSORBED_ROLLOUT, stored);
+        }
+        Delivery::Evict(EvictStage::Intended(intent))
+        | Delivery::RunJob(intent)
+        | Delivery::ReplaceJob(intent)
+        | Delivery::Webhook(intent) => write_intent(intent, stored),
+    }
+}
+
+fn set_stage(stored: &mut api::Reload, stage: Stage, reason: Reason, message: &str) {
+    stored.stage = stage;
+    stored.reason = reason;
+    stored.message = message.to_owned();
+}
+
+fn read_intent(stored: &api::Reload) -> Intent {
+    match WaitKind::of(stored.reason) {
+        Some(kind) => Intent::Deferred(Wait { kind, until: stored.deadline, message: stored.message.clone() }),
+        None if stored.reason == Reason::ReloadFail => Intent::Refused,
+        None => Intent::Ready,
+    }
+}
+
+fn write_intent(intent: Intent, stored: &mut api::Reload) {
+    match intent {
+        Intent::Ready => set_stage(stored, Stage::Intended, Reason::Reloading, "the intent is stored"),
+        Intent::Refused => set_stage(stored, Stage::Intended, Reason::ReloadFail, "the intent is stored"),
+        Intent::Deferred(wait) => {
+            set_stage(stored, Stage::Intended, wait.kind.reason(), &wait.message);
+            stored.deadline = wait.until;
+        }
+    }
+}
+
+fn read_rollout(stored: &api::Reload) -> RolloutStage {
+    if stored.stage == Stage::Failed {
+        let kind = FailureKind::of(stored.reason).unwrap_or(FailureKind::Reported);
+        return RolloutStage::Failed(Failure { kind, message: stored.message.clone() });
+    }
+    match stored.reason {
+        Reason::PausedByUser => RolloutStage::PausedByUser,
+        Reason::ManualRollout => RolloutStage::Manual(stored.message.clone()),
+        Reason::Soaking => RolloutStage::Soaking(Soak {
+            ready_at: stored.progress_at.unwrap_or(stored.started_at),
+            until: stored.deadline.unwrap_or(Timestamp::MAX),
+            score: stored.progress,
+        }),
+        _ => RolloutStage::Running(Running {
+            deadline: stored.deadline,
+            progress_at: stored.progress_at,
+            score: stored.progress,
+            note: stored.message.split_once(NOTE).map(|(_, note)| note.to_owned()),
+        }),
+    }
+}
+
+fn write_rollout(rollout: RolloutStage, (reason, words): (Reason, &str), stored: &mut api::Reload) {
+    match rollout {
+        RolloutStage::Running(running) => {
+            let note = running.note.map(|note| format!("{NOTE}{note}")).unwrap_or_default();
+            set_stage(stored, Stage::Applied, reason, &format!("{words}{note}"));
+            stored.deadline = running.deadline;
+            stored.progress_at = running.progress_at;
+            stored.progress = running.score;
+        }
+        RolloutStage::Soaking(soak) => {
+            set_stage(stored, Stage::Applied, Reason::Soaking, "the new pods must stay ready until the soak ends");
+            stored.deadline = Some(soak.until);
+            stored.progress_at = Some(soak.ready_at);
+            stored.progress = soak.score;
+        }
+        RolloutStage::PausedByUser => {
+            set_stage(stored, Stage::Applied, Reason::PausedByUser, "the rollout waits until the workload is resumed");
+        }
+        RolloutStage::Manual(why) => set_stage(stored, Stage::Applied, Reason::ManualRollout, &why),
+        RolloutStage::Failed(failure) => set_stage(stored, Stage::Failed, failure.kind.reason(), &failure.message),
+    }
+}
+
+fn read_marker_stage(stored: &api::Reload) -> MarkerStage {
+    let patch = Patch {
+        marker: stored.marker.as_ref().map(Marker::from),
+        template_before: stored.template_digest.clone(),
+        generation: stored.generation,
+    };
+    match stored.stage {
+        Stage::Intended => MarkerStage::Intended(patch, read_intent(stored)),
+        Stage::Reverted => {
+            let revert = Revert { message: stored.message.clone(), after_failure: FailureKind::of(stored.reason) };
+            MarkerStage::Reverted(patch, revert)
+        }
+        _ if stored.reason == Reason::Paused => MarkerStage::Paused(patch),
+        _ => MarkerStage::RollingOut(patch, read_rollout(stored)),
+    }
+}
+
+fn write_marker_stage(stage: MarkerStage, stored: &mut api::Reload) {
+    let patch = match stage {
+        MarkerStage::Intended(patch, intent) => {
+            write_intent(intent, stored);
+            patch
+        }
+        MarkerStage::Paused(patch) => {
+            set_stage(stored, Stage::Applied, Reason::Paused, "the rollout follows when the pause ends");
+            patch
+        }
+        MarkerStage::RollingOut(patch, rollout) => {
+            write_rollout(rollout, OWN_ROLLOUT, stored);
+            patch
+        }
+        MarkerStage::Reverted(patch, revert) => {
+            let reason = revert.after_failure.map_or(Reason::Reverted, FailureKind::reason);
+            set_stage(stored, Stage::Reverted, reason, &revert.message);
+            patch
+        }
+    };
+    stored.marker = patch.marker.map(api::Marker::from);
+    stored.template_digest = patch.template_before;
+    stored.generation = patch.generation;
+}
+
+impl From<&api::Marker> for Marker {
+    fn from(stored: &api::Marker) -> Self {
+        let api::Marker { place, name, value, container, previous } = stored.clone();
+        let place = match place {
+            api::MarkerPlace::EnvVar => MarkerPlace::EnvVar,
+            api::MarkerPlace::RestartAt => MarkerPlace::RestartAt,
+            _ => MarkerPlace::Annotation,
+        };
+        Self { place, name, value, container, previous }
+    }
+}
+
+impl From<Marker> for api::Marker {
+    fn from(Marker { place, name, value, container, previous }: Marker) -> Self {
+        let place = match place {
+            MarkerPlace::EnvVar => api::MarkerPlace::EnvVar,
+            MarkerPlace::Annotation => api::MarkerPlace::Annotation,
+            MarkerPlace::RestartAt => api::MarkerPlace::RestartAt,
+        };
+        Self { place, name, value, container, previous }
+    }
+}
+
+impl From<Method> for api::Method {
+    fn from(method: Method) -> Self {
+        match method {
+            Method::Marker => Self::Marker,
+            Method::Evict => Self::Evict,
+            Method::RunJob => Self::RunJob,
+            Method::ReplaceJob => Self::ReplaceJob,
+            Method::Webhook => Self::Webhook,
+            Method::Notify => Self::Notify,
+        }
+    }
+}
