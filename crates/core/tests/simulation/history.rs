@@ -83,7 +83,7 @@ impl Flags {
     }
 }
 
-/// Prints the body of a test for `stored.rs`.
+/// Prints the body of a test for `stored/`.
 impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const MAX_WIDTH: usize = 120;

@@ -1,0 +1,96 @@
+//! A marker or an eviction is cut short, replaced or rolled back.
+
+use super::*;
+
+/// An eviction takes the place of an unfinished one, and is given up before it has finished.
+#[test]
+fn an_eviction_that_replaced_another_and_is_cut_short() {
+    let flags = Flags { debounce_seconds: 0, ..Flags::USUAL };
+    let apps = vec![Shape { annotations: vec![AUTO, EVICT], ..Shape::usual() }];
+    #[rustfmt::skip]
+    let events = vec![
+        Run(1000), Renew, Relist(Standby, Secrets), DeleteSource(2), Relist(Standby, ConfigMaps), Pass(2000),
+        Edit { source: 1, key: 0, value: 3 }, Work(1), Edit { source: 0, key: 0, value: 3 }, Replace(0),
+        Edit { source: 0, key: 0, value: 2 }, Pass(0), Freeze(2000), Work(3), Lag(Standby, States), Pass(2000),
+        DeleteSource(0), Annotate(0, ANNOTATIONS), Usurp(6), Fail(ReplyLost, 2), Relist(Leader, Secrets), Freeze(3000),
+        Failover, Pass(3000), Relist(Leader, Workloads), Control(0, 4), Fail(ReplyLost, 2), Replace(0),
+        Fail(ReplyLost, 3), Fail(ReplyLost, 4), Annotate(0, NOTIFY), Fail(ReplyLost, 1), Control(0, 1), Replace(0),
+    ];
+    check(Setup::new(Deployment, flags, apps), events);
+}
+
+/// A lagging watch shows a deploy only while pods are being evicted for a change that came after it.
+#[test]
+fn a_deploy_that_shows_late_during_the_eviction_for_a_later_change() {
+    let flags = Flags::USUAL;
+    let apps = vec![Shape { annotations: vec![AUTO, EVICT], gives_up: true, ..Shape::usual() }];
+    #[rustfmt::skip]
+    let events = vec![
+        Run(1000), Renew, Control(0, 4), Restart, Run(0), Edit { source: 0, key: 0, value: 1 }, Pass(0), Work(1),
+        Edit { source: 0, key: 0, value: 9 }, Work(9), Renew, Work(4), Lag(Standby, Secrets), Replace(0), Rollback(0),
+        Restart, Rollback(0), Work(5), Work(7), Edit { source: 0, key: 0, value: 9 }, Work(1), Deploy(0), Kill, Work(6),
+        Refuse(0), Edit { source: 0, key: 0, value: 2 }, Work(9), Edit { source: 1, key: 0, value: 3 }, Run(0),
+        Control(0, 1), Collect, Edit { source: 2, key: 1, value: 3 }, Edit { source: 0, key: 1, value: 2 }, Pass(0),
+        Work(6), Run(1000), Failover, Pass(3000), Control(0, 1), Edit { source: 1, key: 0, value: 0 }, Deploy(0),
+        Work(5), Edit { source: 0, key: 1, value: 0 }, Pass(0), Work(7), Control(0, 2), Pass(1000),
+        Trickle(Leader, Workloads), Fail(Dropped, 3), Edit { source: 0, key: 0, value: 1 }, Pass(70000),
+    ];
+    check(Setup::new(Deployment, flags, apps), events);
+}
+
+/// A rollback takes the marker out before the state records it, and it is written again.
+#[test]
+fn a_marker_that_goes_in_again_after_a_rollback() {
+    let flags = Flags { annotation_markers: true, ..Flags::USUAL };
+    let apps = vec![Shape { replicas: 1, ..Shape::usual() }];
+    #[rustfmt::skip]
+    let events = vec![
+        Run(1000), Renew, Fail(ReplyLost, 2), Edit { source: 0, key: 0, value: 3 },
+        Edit { source: 1, key: 0, value: 1 }, Pass(0), Work(8), Run(0), Pass(2000),
+        Edit { source: 0, key: 0, value: 0 }, Pass(2000), Work(8), Control(0, 5), Fail(ReplyLost, 1),
+        Edit { source: 1, key: 0, value: 1 }, Pass(0), Work(6), Rollback(0), Usurp(5),
+        Edit { source: 1, key: 0, value: 2 }, Usurp(1), Edit { source: 1, key: 0, value: 2 }, Restart, Usurp(3),
+        Work(5), Pass(1000), Rollback(0), Fail(ReplyLost, 1), Edit { source: 0, key: 0, value: 3 },
+        Edit { source: 2, key: 1, value: 3 }, Pass(0), Work(2), Fail(ReplyLost, 0), Reinstall, Split,
+        Edit { source: 0, key: 0, value: 3 }, Pass(2000), Work(1), Restart, Split,
+    ];
+    check(Setup::new(Deployment, flags, apps), events);
+}
+
+#[test]
+fn a_change_joins_a_reload_whose_first_status_had_no_room_for_a_version() {
+    let flags = Flags { debounce_seconds: 0, ..Flags::USUAL };
+    let apps = vec![Shape { annotations: vec![AUTO, EVICT], replicas: 1, ..Shape::usual() }];
+    #[rustfmt::skip]
+    let events = vec![
+        Work(9), Edit { source: 0, key: 1, value: 0 }, Split, Usurp(7), Lag(Standby, ConfigMaps),
+        Edit { source: 0, key: 1, value: 1 }, Run(2000), DeleteState(0), Edit { source: 1, key: 0, value: 2 }, Usurp(6),
+        Work(6), Usurp(8),
+    ];
+    check(Setup::new(Deployment, flags, apps), events);
+}
+
+#[test]
+fn a_rollback_past_the_template_before_a_mutated_marker() {
+    let flags = Flags::USUAL;
+    let apps = vec![Shape { annotations: vec![AUTO, PAUSE], gives_up: true, ..Shape::usual() }];
+    #[rustfmt::skip]
+    let events = vec![
+        Refuse(0), Edit { source: 0, key: 0, value: 3 }, Refuse(0), Pass(25000), Release(0), Mutate(0, RenameVariables),
+        Edit { source: 1, key: 0, value: 2 }, Work(8), Replace(0),
+    ];
+    check(Setup::new(Deployment, flags, apps), events);
+}
+
+#[test]
+fn a_late_change_supersedes_a_reload_for_a_later_one() {
+    let flags = Flags { debounce_seconds: 0, ..Flags::USUAL };
+    let apps = vec![Shape { annotations: vec![AUTO, EVICT], replicas: 1, ..Shape::usual() }];
+    #[rustfmt::skip]
+    let events = vec![
+        Work(9), Edit { source: 0, key: 1, value: 0 }, Split, Usurp(7), Lag(Standby, ConfigMaps),
+        Edit { source: 0, key: 1, value: 1 }, Run(2000), DeleteState(0), Edit { source: 1, key: 0, value: 2 }, Usurp(4),
+        Usurp(6), Work(6), Usurp(8),
+    ];
+    check(Setup::new(Deployment, flags, apps), events);
+}
