@@ -66,13 +66,15 @@ fn broken_at(pod: &Pod, context: &Context) -> Option<Timestamp> {
     };
     // Below a partition, an evicted pod comes back with the failed reload's marker, and is unready while it starts.
     let may_be_replacement = context.view.workload.rollout.partition > 0 && !is_older_than_marker(pod, context);
-    if is_of(Outcome::Failed) && !may_be_replacement {
+    let is_of_failed_reload = is_of(Outcome::Failed);
+    if is_of_failed_reload && !may_be_replacement {
         return Some(Timestamp::MIN);
     }
-    if !is_of(Outcome::Failed) && !is_of(Outcome::Superseded) {
+    if !is_of_failed_reload && !is_of(Outcome::Superseded) {
         return None;
     }
-    // This pod has had no verdict. A database may only be slow to start, and gets the time that it had.
+    // The pod is such a replacement, or the next change came before its reload was judged. A database may only be slow
+    // to start, and gets the time that it had.
     Some(match pod.trouble {
         Some(Trouble::Crashing(_) | Trouble::CannotStart(_)) => Timestamp::MIN,
         Some(Trouble::Blocked(_)) | None => after(pod.meta.created, context.view.config.rollout_timeout),

@@ -105,7 +105,8 @@ fn observe<'a>(next_move: &Move, census: Census<'a>, listed_at: Timestamp, view:
     let note = census.blockage();
     let only_terminating = if census.lingering().next().is_none() { census.name_stale() } else { None };
     let awaits_new_pod = matches!(next_move, Move::Wait(None)) && census.are_all_ready();
-    // A controller that is down misses no pod, and has yet to try the content.
+    // A pod is evicted and none takes its place. That is excused, as for a quota, only if the workload's controller
+    // counts the pod as missing. While the controller is down the content is untried, and the timeout must halt others.
     let missing = (awaits_new_pod && view.workload.rollout.lacks_pods).then(|| verdict::NO_NEW_POD.to_owned());
     let available_at = if let Move::Wait(Some(time)) = next_move { Some(*time) } else { None };
     Observation {

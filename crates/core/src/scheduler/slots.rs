@@ -21,7 +21,7 @@ use crate::{
 /// many writes as there are in the queue.
 const KEPT_INFORMED: usize = 3;
 
-/// A slot outlasts its deadline by this fraction of the rollout timeout while its holder's requests fail.
+/// While its holder's requests fail, a slot outlasts its deadline by the rollout timeout divided by this.
 const GRACES_PER_TIMEOUT: i32 = 10;
 
 /// A place in the queue. The order of the fields is that of the queue within one namespace.
@@ -102,7 +102,8 @@ impl Slots {
         if !end.state_is_uncertain || self.granted.get(key).is_some_and(|deadline| *deadline <= end.now) {
             has_changed |= self.granted.remove(key).is_some();
         }
-        // The write that records a timeout can fail. If the slot went at once, the content would go on unhalted.
+        // A rollout times out, and the write that records its failure is dropped. If its slot were freed now, the next
+        // workload would get the same content before anything halts it.
         let grace = if end.has_failed { self.config.rollout_timeout / GRACES_PER_TIMEOUT } else { Default::default() };
         // A marker that was written late starts a rollout all the same, and the next run renews its slot.
         if let Some(&deadline) = self.holding.get(key)
