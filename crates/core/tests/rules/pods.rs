@@ -166,7 +166,10 @@ fn each_new_pod_is_progress_for_a_kind_that_has_no_counters() {
     for name in ["first", "second", "third"] {
         assert_eq!(later(desk.pod(ready_pod(name, AFTER)).rest(), 500), Reason::RollingOut, "after the {name} pod");
     }
-    assert_eq!(later(&mut desk, 700), Reason::RolloutTimedOut);
+    // Each pod came too soon after the last write of progress, so the run 500 s later recorded it. The timeout of ten
+    // minutes counts from that run.
+    assert_eq!(later(&mut desk, 599), Reason::RollingOut);
+    assert_eq!(later(&mut desk, 1), Reason::RolloutTimedOut);
 }
 
 #[test]
