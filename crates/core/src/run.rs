@@ -18,7 +18,7 @@ use crate::{
     pause,
     pods::KnownPods,
     scheduler::RunEnd,
-    snapshot::{ActionError, Completed, Snapshot},
+    snapshot::{ActionError, Completed, SlotRequest, Snapshot},
     state::Key,
     step::{Action, Decision, JobStep, Notice, Request, Step},
     workload::{PauseState, Workload},
@@ -115,8 +115,7 @@ impl<H: Host> Run<'_, H> {
                     return Ok(Ending::Done { requeue_at });
                 }
                 Step::AskScheduler(request) => {
-                    let answer = self.host.with_cache(|cache| cache.ask_scheduler(&self.snapshot.key, &request, now));
-                    self.snapshot.run.slot_decisions.push((request, answer));
+                    self.ask_scheduler(request, now);
                     continue;
                 }
                 Step::Send(Request::ListPods) if self.memory.next_pod_list > Some(now) => {
@@ -145,6 +144,21 @@ impl<H: Host> Run<'_, H> {
         }
         self.report(Report::KeepsLosing);
         Ok(Ending::Failed(Retry::default()))
+    }
+
+    /// The scheduler compares the sources that the cache has now, so it is asked only about those. If a revert reached
+    /// production while this run waited for a reply, it would find the copy equal to dev's and let the bad content go.
+    fn ask_scheduler(&mut self, request: SlotRequest, now: Timestamp) {
+        let snapshot = &mut self.snapshot;
+        self.host.with_cache(|cache| {
+            let current = cache.snapshot(&snapshot.key);
+            if current.sources.present == snapshot.sources.present {
+                let answer = cache.ask_scheduler(&snapshot.key, &request, now);
+                snapshot.run.slot_decisions.push((request, answer));
+            } else {
+                snapshot.start_over(current);
+            }
+        });
     }
 
     async fn perform(&mut self, request: &Request) -> Result<Outcome, RequestError> {

@@ -291,17 +291,23 @@ impl Snapshot {
 
     /// Takes in `newer`, a snapshot taken after the API server's answer about the workload went into the index.
     pub(crate) fn set_live_workload(&mut self, newer: Self) {
-        let same_selection = self.subject.selection() == newer.subject.selection();
-        self.subject = newer.subject;
-        if same_selection {
+        if self.subject.selection() == newer.subject.selection() {
+            self.subject = newer.subject;
             self.run.workload_is_live = true;
             self.run.state_is_live = false;
         } else {
             // These sources are later than the answer, so it proves nothing about them.
-            self.sources = newer.sources;
-            self.pods = newer.pods;
-            self.run = RunState { action_error: self.run.action_error.take(), ..RunState::default() };
+            self.start_over(newer);
         }
+    }
+
+    /// Goes on from `newer`, a later snapshot. Of this run it keeps only what its actions came to.
+    pub(crate) fn start_over(&mut self, newer: Self) {
+        self.subject = newer.subject;
+        self.sources = newer.sources;
+        self.pods = newer.pods;
+        let RunState { completed, action_error, .. } = std::mem::take(&mut self.run);
+        self.run = RunState { completed, action_error, ..RunState::default() };
     }
 
     /// Takes in that an action or a list of pods has failed.

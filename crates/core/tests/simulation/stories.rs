@@ -4,7 +4,7 @@
 use reloader_api::{Phase, Reason};
 
 use crate::{
-    annotations::{AUTO, Annotation, COOLDOWN, EVICT, HOLD, PAUSE, WINDOW, WINDOW_DURATION},
+    annotations::{AUTO, Annotation, COOLDOWN, EVICT, HOLD, PAUSE, STAGE_1, STAGE_2, WINDOW, WINDOW_DURATION},
     history::{
         Event::{self, *},
         Fault, Flags, Kind, Role, Setup, Shape, WATCHES, Watch,
@@ -31,7 +31,11 @@ impl Story {
     fn begin(kind: Kind, flags: Flags, apps: usize, annotations: &[Annotation]) -> Self {
         let flags = Flags { rollout_timeout_seconds: 600, ..flags };
         let shape = Shape { annotations: [&[AUTO], annotations].concat(), gives_up: true, ..Shape::usual() };
-        let mut story = Self(World::new(&Setup::new(kind, flags, vec![shape; apps])));
+        Self::of(&Setup::new(kind, flags, vec![shape; apps]))
+    }
+
+    fn of(setup: &Setup) -> Self {
+        let mut story = Self(World::new(setup));
         story.0.transcript = Some(Vec::new());
         story.then(&[Run(1000), Renew]);
         story
@@ -248,6 +252,23 @@ fn a_bad_edit_reaches_two_of_twenty_and_a_revert_leaves_the_others_untouched() {
     assert_eq!(story.then(&[config(BAD), Run(60_000), Failover, Run(60_000)]).reloads(), 2);
     assert_eq!(story.0.cluster.apps[19].status().unwrap().phase, Phase::Halted);
     assert_eq!(story.then(&[Undo(0)]).settle().reloads(), 4);
+}
+
+/// A probe starts a run over production's workload, and the revert arrives while that run waits for a reply.
+#[test]
+fn a_revert_that_reaches_production_in_mid_run_does_not_let_the_halted_content_go() {
+    let replicate = Replicate { source: 0, to: 1 };
+    for moves in 1..8 {
+        let flags = Flags { debounce_seconds: 0, ..Flags::USUAL };
+        let apps = vec![Shape::usual(), Shape { namespace: 1, ..Shape::usual() }];
+        let namespaces = vec![vec![STAGE_1], vec![STAGE_2]];
+        let mut story = Story::of(&Setup { kind: Kind::Deployment, flags, namespaces, apps });
+        story.then(&[config(BAD), replicate, Run(40_000), Undo(0), Run(40_000)]);
+        assert_eq!(story.0.cluster.apps[1].status().unwrap().phase, Phase::Halted);
+
+        story.then(&[Probe(1), Work(moves), replicate]).settle();
+        assert_eq!(story.0.promises.deliveries(1).len(), 0, "reverted after {moves} moves");
+    }
 }
 
 #[test]
