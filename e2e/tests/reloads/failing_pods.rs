@@ -79,11 +79,19 @@ async fn the_timeout_counts_from_the_last_progress_and_an_annotation_overrides_i
 async fn the_condition_of_an_earlier_failure_says_nothing_about_the_fix() {
     let world = World::new().await;
     let operator = world.start_operator(&[]).await;
-    let web = App::watched(&world, deployment("web").strategy("Recreate")).await;
+    // Kubernetes now and then takes a `Recreate` rollout for the finished one before it, and never times it out. So the
+    // Deployment fails in a rolling update, and gets that strategy afterwards.
+    let web = App::watched(&world, deployment("web")).await;
     fail_on_version(&world, &web, "2", Failure::Unready);
     world.patch(&web, json!({"spec": {"progressDeadlineSeconds": 1}})).await;
     web.change("2").await;
     world.wait_reason(&web, Reason::RolloutFailed).await;
+    world.patch(&web, json!({"spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}})).await;
+    eventually("the old pod to be gone, and the deadline to have passed again", async || {
+        let status = &world.get(&web).await["status"];
+        status["replicas"] == 1 && status["conditions"].to_string().contains("DeadlineExceeded")
+    })
+    .await;
     world.patch(&web, json!({"spec": {"progressDeadlineSeconds": 600}})).await;
     world.kubelet().hold_termination();
 
